@@ -1,0 +1,5 @@
+//! A crash-safe post office for an OpenClaw agent. `docs/architecture.md` is the map.
+
+#![forbid(unsafe_code)]
+
+pub mod failure;
