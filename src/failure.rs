@@ -29,11 +29,14 @@ pub struct Failure {
     pub message: String,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// The request certainly never left this machine, so the peer cannot have acted on it.
+    #[serde(skip)]
+    pub unsent: bool,
 }
 
 impl Failure {
     pub fn new(class: Class, message: impl ToString) -> Self {
-        Self { class, message: message.to_string(), retry_after: None }
+        Self { class, message: message.to_string(), retry_after: None, unsent: false }
     }
 
     pub fn transient(message: impl ToString) -> Self {

@@ -2,4 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod config;
 pub mod failure;
+pub mod net;
+pub mod redact;
+pub mod text;
