@@ -1,1 +1,9 @@
 //! Loopback stand-ins for the peers of clawpost.
+//!
+//! Each peer is a pure core (an [`http::Peer`]: no thread, socket or clock), which a simulation can drive
+//! directly, and an [`http::Server`] around it, which adds real sockets, fault injection and waiting.
+
+pub mod fmsg;
+pub mod http;
+mod listener;
+pub mod wait;
