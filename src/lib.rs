@@ -4,6 +4,7 @@
 
 pub mod config;
 pub mod failure;
+pub mod logging;
 pub mod net;
 pub mod redact;
 pub mod text;

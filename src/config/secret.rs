@@ -259,7 +259,7 @@ fn run(mut command: Command, request: String, timeout: Duration, limit: u64) -> 
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
     let mut child = command.spawn().map_err(|error| format!("cannot be run: {error}"))?;
     let group = Pid::from_child(&child);
-    let kill = move || drop(kill_process_group(group, Signal::KILL));
+    let kill = move || _ = kill_process_group(group, Signal::KILL);
     let pipes = child.stdin.take().zip(child.stdout.take());
     let (mut stdin, stdout) = pipes.ok_or("has no pipes")?;
     let (done, outcome) = crossbeam_channel::bounded(1);
