@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 pub mod config;
+pub mod engine;
 pub mod failure;
+pub mod ledger;
 pub mod logging;
 pub mod net;
 pub mod redact;

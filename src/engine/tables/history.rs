@@ -1,0 +1,84 @@
+//! The ended entries that are still listed. Each kind has its own bound, so that a flood of denials
+//! pushes out no answers, and a day of answers pushes out no failures.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Name;
+use crate::engine::{EntryId, Outcome};
+use crate::ledger::{Millis, Seq};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Past {
+    pub ended: Millis,
+    /// The record that put it in its place.
+    pub seq: Seq,
+    /// How many of a letter's parts were sent.
+    pub sent: u32,
+    pub channel: Name,
+    pub outcome: Outcome,
+    /// It went wrong, and the operator has neither retried nor dropped it.
+    pub needs_attention: bool,
+    pub has_body: bool,
+}
+
+#[derive(Default)]
+pub struct History {
+    entries: HashMap<EntryId, Past>,
+    /// Routine, denied and troubled entries, each oldest first.
+    shelves: [BTreeMap<Seq, EntryId>; 3],
+}
+
+impl History {
+    pub fn get(&self, entry: EntryId) -> Option<&Past> {
+        self.entries.get(&entry)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (EntryId, &Past)> {
+        self.entries.iter().map(|(entry, past)| (*entry, past))
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn troubled(&self) -> impl Iterator<Item = (EntryId, &Past)> {
+        self.shelves[2].values().map(|entry| (*entry, &self.entries[entry]))
+    }
+
+    /// Adds or replaces an entry. Gives how many that pushed out.
+    pub fn put(&mut self, entry: EntryId, past: Past, bound: usize) -> usize {
+        if let Some(old) = self.entries.insert(entry, past) {
+            self.shelves[shelf(&old)].remove(&old.seq);
+        }
+        let bound = if shelf(&past) == 1 { bound.div_ceil(10) } else { bound };
+        self.shelves[shelf(&past)].insert(past.seq, entry);
+        self.trim(shelf(&past), |left, _| left > bound)
+    }
+
+    pub fn forget_before(&mut self, time: Millis) -> usize {
+        (0..3).map(|shelf| self.trim(shelf, |_, past| past.ended < time)).sum()
+    }
+
+    pub fn lose_bodies(&mut self, is_due: impl Fn(&Past) -> bool) {
+        self.entries.values_mut().filter(|past| is_due(past)).for_each(|past| past.has_body = false);
+    }
+
+    fn trim(&mut self, shelf: usize, goes: impl Fn(usize, &Past) -> bool) -> usize {
+        let (shelf, before) = (&mut self.shelves[shelf], self.entries.len());
+        while let Some((_, entry)) = shelf.first_key_value()
+            && goes(shelf.len(), &self.entries[entry])
+        {
+            self.entries.remove(entry);
+            shelf.pop_first();
+        }
+        before - self.entries.len()
+    }
+}
+
+fn shelf(past: &Past) -> usize {
+    match past.outcome {
+        _ if past.needs_attention => 2,
+        Outcome::Denied => 1,
+        _ => 0,
+    }
+}

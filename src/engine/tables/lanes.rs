@@ -1,0 +1,64 @@
+//! Many first-in, first-out queues, whose heads take turns.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+
+use super::Tag;
+use crate::engine::EntryId;
+
+#[derive(Default)]
+pub struct Lanes {
+    waiting: BTreeSet<(Tag, EntryId)>,
+    /// Heads that want attention. One may have left its lane since.
+    ready: VecDeque<EntryId>,
+}
+
+impl Lanes {
+    pub fn push(&mut self, lane: Tag, entry: EntryId) {
+        if self.head(lane).is_none() {
+            self.ready.push_back(entry);
+        }
+        self.waiting.insert((lane, entry));
+    }
+
+    /// The lane's next head goes to the back of the round.
+    pub fn remove(&mut self, lane: Tag, entry: EntryId) {
+        let was_head = self.is_head(lane, entry);
+        self.waiting.remove(&(lane, entry));
+        if was_head {
+            self.ready.extend(self.head(lane));
+        }
+        // Replay, and hours with no agent, remove heads that nobody takes from the round.
+        if self.ready.len() > 2 * self.waiting.len() + 64 {
+            let waiting: HashSet<_> = self.waiting.iter().map(|(_, entry)| *entry).collect();
+            self.ready.retain(|entry| waiting.contains(entry));
+        }
+    }
+
+    pub fn is_head(&self, lane: Tag, entry: EntryId) -> bool {
+        self.head(lane) == Some(entry)
+    }
+
+    pub fn wake(&mut self, entry: EntryId) {
+        self.ready.push_back(entry);
+    }
+
+    /// Puts every head in the round, oldest first.
+    pub fn wake_all(&mut self) {
+        let mut lane = None;
+        let heads = self.waiting.iter().filter(|(tag, _)| lane.replace(*tag) != Some(*tag));
+        self.ready = heads.map(|(_, entry)| *entry).collect();
+        self.ready.make_contiguous().sort_unstable();
+    }
+
+    pub fn next_ready(&mut self) -> Option<EntryId> {
+        self.ready.pop_front()
+    }
+
+    pub fn count(&self) -> usize {
+        self.waiting.len()
+    }
+
+    fn head(&self, lane: Tag) -> Option<EntryId> {
+        self.waiting.range((lane, 0)..).next().filter(|(tag, _)| *tag == lane).map(|(_, entry)| *entry)
+    }
+}

@@ -1,0 +1,17 @@
+//! The containers that the engine's state is made of. None of them decides anything.
+
+mod history;
+mod ids;
+mod lanes;
+mod meters;
+mod names;
+mod notes;
+mod timers;
+
+pub use history::{History, Past};
+pub use ids::{IdBlock, IdSet};
+pub use lanes::Lanes;
+pub use meters::{Budget, Meters, SavedMeter};
+pub use names::{Name, Names, Tag, tag};
+pub use notes::Notes;
+pub use timers::{Timer, Timers};

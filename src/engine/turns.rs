@@ -1,0 +1,309 @@
+//! Which mail the agent works on, and what follows when a turn ends.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::limits::MINUTE;
+use super::record::{Ending, EntryId, Outcome, Record, tidy_reason};
+use super::state::{Stage, Work};
+use super::tables::{Budget, Tag, Timer};
+use super::{Effect, Engine};
+use crate::failure::Failure;
+use crate::ledger::Seq;
+
+/// A turn that vanished with the agent is not the mail's fault, up to a point.
+const EXTRA_ATTEMPTS_WHEN_LOST: u32 = 7;
+/// A model's troubles outlast a network's.
+const TURN_BACKOFF_FACTOR: u64 = 5;
+
+#[derive(Clone, Debug)]
+pub struct TurnOrder {
+    pub entry: EntryId,
+    /// The record with the downloaded body, if there is one.
+    pub fetched: Option<Seq>,
+    pub turn: String,
+    pub attempt: u32,
+    /// The link that it is for. An order for an earlier link is repeated on the next.
+    pub link: u64,
+    /// For a turn that was already running, the agent process that it was given to.
+    pub given_to: Option<String>,
+    pub owner: bool,
+    pub sender: String,
+    pub next_index: u32,
+    /// A budget allows no turn after this one.
+    pub last: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TurnEnd {
+    Done,
+    Silent,
+    Error(String),
+    Lost,
+}
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    /// The linked agent's number and boot.
+    agent: Option<(u64, String)>,
+    /// Mail that waits for room in a budget.
+    parked: HashMap<Tag, VecDeque<EntryId>>,
+    /// Parked mail is let out one at a time: when one is dealt with, the next follows.
+    let_out: HashMap<EntryId, Tag>,
+}
+
+impl Scheduler {
+    pub fn is_linked(&self) -> bool {
+        self.agent.is_some()
+    }
+
+    pub fn unpark_all(&mut self) {
+        self.parked.clear();
+        self.let_out.clear();
+    }
+}
+
+impl Engine {
+    /// An agent has joined. Gives the turns that were already running.
+    pub fn link(&mut self, link: u64, boot: &str) -> Vec<TurnOrder> {
+        self.scheduler.agent = Some((link, boot.to_owned()));
+        let running: Vec<_> = self.state.running.iter().copied().collect();
+        running.into_iter().filter_map(|entry| self.order_turn(entry, true)).collect()
+    }
+
+    /// Deadlines do not run while there is no agent.
+    pub fn unlink(&mut self) {
+        self.scheduler.agent = None;
+        self.state.running.iter().for_each(|entry| self.timers.clear(Timer::Deadline(*entry)));
+    }
+
+    pub fn set_owners(&mut self, owners: Vec<String>) {
+        if owners != self.state.owners {
+            self.record(Record::Owners(owners));
+            self.wake_all();
+        }
+    }
+
+    pub fn owners(&self) -> &[String] {
+        &self.state.owners
+    }
+
+    pub fn tool_ran(&mut self, turn: &str) -> Result<(), Failure> {
+        let (entry, work) = self.running_turn(turn)?;
+        if !work.tool_ran {
+            self.record(Record::ToolRan { entry });
+        }
+        Ok(())
+    }
+
+    /// Does nothing for a turn that is already over.
+    pub fn end_turn(&mut self, turn: &str, end: TurnEnd) {
+        if let Ok((entry, _)) = self.running_turn(turn) {
+            self.finish(entry, end, false);
+        }
+    }
+
+    pub(super) fn running_turn(&self, turn: &str) -> Result<(EntryId, &Work), Failure> {
+        let find = || {
+            let entry = turn.split('-').next()?.parse().ok()?;
+            let mail = self.state.inbound.get(&entry).filter(|mail| mail.stage == Stage::Running)?;
+            Some((entry, mail.work.as_deref().filter(|work| work.turn == turn)?))
+        };
+        find().ok_or_else(|| Failure::refused(format!("turn {} is over", crate::text::one_line(turn, 80))))
+    }
+
+    pub(super) fn meet_deadline(&mut self, entry: EntryId) {
+        self.finish(
+            entry,
+            TurnEnd::Error("the turn did not end before its deadline (turnTimeoutMs)".into()),
+            true,
+        );
+    }
+
+    pub(super) fn wake_turn(&mut self, entry: EntryId) {
+        if let Some(detached) = self.state.inbound.get(&entry).map(|mail| mail.detached) {
+            self.state.turn_lanes(detached).wake(entry);
+        }
+    }
+
+    pub(super) fn busy_slots(&self) -> usize {
+        self.state.running.iter().filter(|entry| !self.state.inbound[entry].detached).count()
+    }
+
+    pub(super) fn start_turns(&mut self) {
+        for tag in std::mem::take(&mut self.state.released) {
+            self.let_out_next(tag);
+        }
+        if self.stopping || !self.scheduler.is_linked() {
+            return;
+        }
+        let mut free = self.state.limits.concurrent_turns.saturating_sub(self.busy_slots());
+        loop {
+            if let Some(entry) = self.state.long_tasks.next_ready() {
+                self.try_start(entry);
+            } else if free > 0
+                && let Some(entry) = self.state.turns.next_ready()
+            {
+                free -= usize::from(self.try_start(entry));
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Ends mail whose turn is over and whose replies have all ended.
+    pub(super) fn conclude_mail(&mut self, entry: EntryId) {
+        let mail = self.state.inbound.get(&entry).filter(|mail| mail.stage == Stage::Replying);
+        let Some(work) = mail.and_then(|mail| mail.work.as_deref()).filter(|work| work.unsent_replies == 0)
+        else {
+            return;
+        };
+        let own = work.ending.clone();
+        let ending = own.clone().filter(|own| own.outcome.is_trouble()).or(work.mishap.clone()).or(own);
+        if let Some(ending) = ending {
+            self.end(entry, ending);
+        }
+    }
+
+    pub(super) fn announce_turn_over(&mut self, entry: EntryId, outcome: Option<Outcome>, cancelled: bool) {
+        self.timers.clear(Timer::Deadline(entry));
+        if let Some(work) = self.state.inbound.get(&entry).and_then(|mail| mail.work.as_ref()) {
+            self.output.effects.push(Effect::TurnOver { turn: work.turn.clone(), outcome, cancelled });
+        }
+    }
+
+    fn try_start(&mut self, entry: EntryId) -> bool {
+        let let_out_of = self.scheduler.let_out.remove(&entry);
+        let verdict = self.may_start(entry);
+        let mut started = false;
+        match verdict {
+            Some(Ok((guest, last))) => started = self.start(entry, guest, last).is_some(),
+            Some(Err(budget)) => {
+                let parked = self.scheduler.parked.entry(budget.tag).or_default();
+                if let_out_of == Some(budget.tag) {
+                    parked.push_front(entry)
+                } else {
+                    parked.push_back(entry)
+                }
+                // With no refund to come, running turns hold the budget, and they release it.
+                if let Some(refund) = self.state.meters.next_refund(budget.tag, self.now) {
+                    self.timers.set(Timer::Budget(budget.tag), refund);
+                }
+                if let_out_of == Some(budget.tag) {
+                    return false;
+                }
+            }
+            None => {}
+        }
+        if let Some(tag) = let_out_of {
+            self.let_out_next(tag);
+        }
+        started
+    }
+
+    /// `None` if it is not this mail's moment. Otherwise whether it is a guest's and the last that is
+    /// allowed, or the budget that holds it back.
+    fn may_start(&mut self, entry: EntryId) -> Option<Result<(bool, bool), Budget>> {
+        let mail = self.state.inbound.get(&entry).filter(|mail| mail.stage == Stage::Waiting)?;
+        let (lane, detached) = (mail.conversation, mail.detached);
+        if !self.state.turn_lanes(detached).is_head(lane, entry)
+            || self.timers.due(Timer::Turn(entry)).is_some()
+            || self.expire_if_due(entry)
+        {
+            return None;
+        }
+        let (state, mail) = (&self.state, &self.state.inbound[&entry]);
+        let channel = state.names.text(mail.channel);
+        state.limits.channels.get(channel)?;
+        let (owner, _) = state.authority(channel, &mail.sender);
+        let first_attempt = mail.work.as_ref().is_none_or(|work| work.attempts == 0);
+        let mut budgets = state.loop_budgets(channel, mail.metered.then_some(mail.thread), &mail.sender);
+        budgets.extend(state.guest_budget(channel, &mail.sender).filter(|_| !owner && first_attempt));
+        let tightest = budgets
+            .iter()
+            .map(|budget| (state.meters.room(budget, self.now), budget))
+            .min_by_key(|(room, _)| *room);
+        Some(match tightest {
+            Some((0, budget)) => Err(*budget),
+            _ => Ok((!owner, tightest.is_some_and(|(room, _)| room == 1))),
+        })
+    }
+
+    fn let_out_next(&mut self, tag: Tag) {
+        while let Some(entry) = self.scheduler.parked.get_mut(&tag).and_then(VecDeque::pop_front) {
+            if self.state.inbound.get(&entry).is_some_and(|mail| mail.stage == Stage::Waiting)
+                && !self.scheduler.let_out.contains_key(&entry)
+            {
+                self.scheduler.let_out.insert(entry, tag);
+                return self.wake_turn(entry);
+            }
+        }
+        self.scheduler.parked.remove(&tag);
+    }
+
+    fn start(&mut self, entry: EntryId, guest: bool, last: bool) -> Option<()> {
+        let boot = self.scheduler.agent.as_ref()?.1.clone();
+        let attempt = self.state.inbound.get(&entry)?.work.as_ref().map_or(0, |work| work.attempts) + 1;
+        // The agent remembers turn names, perhaps for longer than this ledger has existed.
+        let turn = format!("{entry}-{attempt}-{:x}", self.now);
+        self.record(Record::Started { entry, turn, boot, guest, last });
+        let order = self.order_turn(entry, false)?;
+        self.output.effects.push(Effect::Turn(order));
+        Some(())
+    }
+
+    fn order_turn(&mut self, entry: EntryId, resumed: bool) -> Option<TurnOrder> {
+        let mail = self.state.inbound.get(&entry)?;
+        let (work, limits) = (mail.work.as_ref()?, &self.state.limits);
+        let deadline = if mail.detached { limits.long_task_deadline } else { limits.turn_deadline };
+        self.timers.set(Timer::Deadline(entry), self.now + deadline);
+        let (owner, sender) = self.state.authority(self.state.names.text(mail.channel), &mail.sender);
+        Some(TurnOrder {
+            entry,
+            fetched: work.fetched,
+            turn: work.turn.clone(),
+            attempt: work.attempts,
+            link: self.scheduler.agent.as_ref()?.0,
+            given_to: resumed.then(|| work.boot.clone()),
+            owner,
+            sender: sender.to_owned(),
+            next_index: work.next_index,
+            last: work.last,
+        })
+    }
+
+    fn finish(&mut self, entry: EntryId, end: TurnEnd, cancelled: bool) {
+        let Some(work) = self.state.inbound.get(&entry).and_then(|mail| mail.work.as_deref()) else { return };
+        let (replied, attempts, lost) = (!work.replies.is_empty(), work.attempts, end == TurnEnd::Lost);
+        let allowed = self.state.limits.turn_attempts + if lost { EXTRA_ATTEMPTS_WHEN_LOST } else { 0 };
+        let verdict = match end {
+            TurnEnd::Done | TurnEnd::Silent if replied => Ok(Ending::new(Outcome::Answered, "")),
+            TurnEnd::Silent => Ok(Ending::new(Outcome::Silent, "the agent chose not to reply")),
+            TurnEnd::Done => Err("the turn ended with no reply".to_owned()),
+            TurnEnd::Error(error) => Err(error),
+            TurnEnd::Lost => Err("the agent stopped during the turn".to_owned()),
+        };
+        let ending = match verdict {
+            Ok(ending) => ending,
+            Err(reason) if replied || work.tool_ran => {
+                let act = if replied { "replied" } else { "run a tool" };
+                Ending::new(
+                    Outcome::Uncertain,
+                    format!("it had already {act}, so it is not run again: {reason}"),
+                )
+            }
+            Err(reason) if attempts >= allowed => {
+                Ending::new(Outcome::Failed, format!("after {attempts} attempts: {reason}"))
+            }
+            Err(reason) => {
+                self.announce_turn_over(entry, None, cancelled);
+                self.record(Record::Interrupted { entry, reason: tidy_reason(&reason) });
+                let wait =
+                    if lost { 0 } else { TURN_BACKOFF_FACTOR * self.state.limits.backoff(attempts, MINUTE) };
+                return self.timers.set(Timer::Turn(entry), self.now + wait);
+            }
+        };
+        self.announce_turn_over(entry, Some(ending.outcome), cancelled);
+        self.record(Record::Finished { entry, ending });
+        self.conclude_mail(entry);
+    }
+}
