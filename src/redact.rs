@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::iter::successors;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
@@ -135,7 +136,9 @@ fn jwt(text: &[u8], prefix: Range<usize>) -> (usize, bool) {
     // Inside a word, as in `surveyJsonParser.parse.call`, the payload must look like JSON too.
     let in_word = text[..prefix.start].last().is_some_and(u8::is_ascii_alphanumeric);
     let likely = header - prefix.start >= 8 && (!in_word || text[header..].starts_with(b".eyJ"));
-    signature.filter(|_| likely).map_or((header, false), |end| (end, true))
+    // Further segments go too: an encrypted token has five, and a near miss may run into a real one.
+    let more = |at: &usize| next_segment(*at).filter(|end| *end > at + 1);
+    successors(signature.filter(|_| likely), more).last().map_or((header, false), |end| (end, true))
 }
 
 fn run_end(text: &[u8], from: usize, also: &[u8]) -> usize {
