@@ -112,6 +112,11 @@ fn refusal(place: &Place, mut answer: Answer, stream: &mut Stream, deadline: Ins
     let (status, headers) = (answer.head.status().as_u16(), std::mem::take(answer.head.headers_mut()));
     let body = Box::new(Cursor::new(answer.body(stream, QUOTED_BYTES, deadline)));
     let failure = Response { status, headers, body }.into_failure();
-    let class = if status == 403 { Class::TerminalAuth } else { failure.class };
+    let class = match status {
+        403 => Class::TerminalAuth,
+        // A holding page, or a proxy that dropped the upgrade's headers.
+        200..300 => Class::RetryTransient,
+        _ => failure.class,
+    };
     Failure { class, retry_after: failure.retry_after, ..place.failed(UPGRADE, &failure) }
 }

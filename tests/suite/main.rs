@@ -2,6 +2,7 @@
 
 mod config_reading;
 mod logging;
+mod net;
 mod redaction;
 mod seeded;
 mod text;
