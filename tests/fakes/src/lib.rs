@@ -3,7 +3,11 @@
 //! Each peer is a pure core (an [`http::Peer`]: no thread, socket or clock), which a simulation can drive
 //! directly, and an [`http::Server`] around it, which adds real sockets, fault injection and waiting.
 
+pub mod ama2;
 pub mod fmsg;
+pub mod hooks;
 pub mod http;
 mod listener;
+pub mod proxy;
+pub mod stall;
 pub mod wait;

@@ -88,6 +88,11 @@ impl On {
         Self::any().when(Request::is_upgrade)
     }
 
+    /// Client frames of this `type`, for a peer that takes faults on frames. The frame's text is the body.
+    pub fn frame(kind: &str) -> Self {
+        Self::request("FRAME", kind)
+    }
+
     /// Only those whose body holds this text.
     pub fn containing(self, text: &str) -> Self {
         let text = text.to_owned();
@@ -127,7 +132,7 @@ impl On {
         })
     }
 
-    pub(super) fn picks(&mut self, request: &Request) -> bool {
+    pub(crate) fn picks(&mut self, request: &Request) -> bool {
         (self.0)(request)
     }
 }

@@ -11,6 +11,7 @@ mod tls;
 
 use std::time::Duration;
 
+pub(crate) use connection::read_head;
 pub use fault::{Fault, On, Rule};
 pub(crate) use message::decode;
 pub use message::{Request, Response};
@@ -58,7 +59,7 @@ pub trait Peer: Send + 'static {
     }
 }
 
-/// Something a peer does on one of its sockets. Cores use only `Text` and `Close`.
+/// Something a peer does on one of its sockets. Cores use only `Text`, `Close` and `Drop`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Push {
     pub socket: SocketId,

@@ -125,7 +125,11 @@ impl<'a, P: Peer> Socket<'a, P> {
             let left = |limit: Option<Duration>, since: Instant| Some(limit?.saturating_sub(since.elapsed()));
             self.take_actions(&mut ws)?;
             if !ws.get_ref().deaf && !self.read(&mut ws, &mut ponged) {
-                return ws.get_mut().drain().map(drop);
+                if !ws.get_ref().mute {
+                    return ws.get_mut().drain().map(drop);
+                }
+                // A mute peer does not even hang up after a close frame.
+                ws.get_mut().deaf = true;
             }
             self.take_actions(&mut ws)?;
             let healthy = !ws.get_ref().mute && !ws.get_ref().deaf;
