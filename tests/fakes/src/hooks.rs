@@ -222,7 +222,12 @@ impl Peer for Core {
 
 impl Completion {
     fn json(&self) -> Value {
-        let tried = |disposition: &str, delivered: bool, attempted: bool| json!({"status": "ok", "replyDisposition": disposition, "delivered": delivered, "deliveryAttempted": attempted});
+        let tried = |disposition: &str, delivered: bool, attempted: bool| {
+            json!({
+                "status": "ok", "replyDisposition": disposition, "delivered": delivered,
+                "deliveryAttempted": attempted,
+            })
+        };
         let (mut completion, detail) = match self {
             Self::Delivered => (tried("visible", true, true), None),
             Self::DeliveryFailed(cause) => {

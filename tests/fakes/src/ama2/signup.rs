@@ -84,7 +84,10 @@ impl Core {
     /// Every agent that the backend knows counts as the owner's.
     pub(super) fn owned_agents(&self) -> Value {
         let agents = self.actors.iter().filter(|actor| actor.kind == "agent").map(|agent| {
-            json!({"agent_actor_id": agent.id, "agent_display_name": agent.name, "agent_slug": agent.name.to_lowercase()})
+            json!({
+                "agent_actor_id": agent.id, "agent_display_name": agent.name,
+                "agent_slug": agent.name.to_lowercase(),
+            })
         });
         json!({"agents": agents.collect::<Value>()})
     }
@@ -123,7 +126,8 @@ impl Core {
     fn poll(&self, body: &Value, is_signup: bool, token_name: &str) -> Result<Value, Refusal> {
         let grant = &self.grants[self.polled(body, is_signup)?];
         let status = grant.status_at(self.now);
-        let mut answer = json!({"status": format!("{status:?}").to_lowercase(), "poll_interval": self.config.poll_interval});
+        let name = format!("{status:?}").to_lowercase();
+        let mut answer = json!({"status": name, "poll_interval": self.config.poll_interval});
         if status == GrantStatus::Approved {
             answer[token_name] = grant.token.clone().into();
         }

@@ -161,7 +161,12 @@ impl Core {
     }
 
     pub(super) fn participants_json(&self, thread: &Thread) -> Value {
-        let describe = |actor: &Actor| json!({"sender_id": actor.id, "participant_kind": actor.kind, "display_name": actor.name, "is_active": true});
+        let describe = |actor: &Actor| {
+            json!({
+                "sender_id": actor.id, "participant_kind": actor.kind, "display_name": actor.name,
+                "is_active": true,
+            })
+        };
         thread.participants.iter().map(|id| describe(self.actor(id))).collect()
     }
 

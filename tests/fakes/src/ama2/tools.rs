@@ -134,9 +134,10 @@ impl Core {
         self.spend("send")?;
         self.threads[thread].read_tokens.remove(fresh);
         let message = self.append(thread, AGENT_ID, text, key);
-        Ok(
-            json!({"message_id": message.id, "thread_id": arguments["thread_id"], "created_at": rfc3339(message.time)}),
-        )
+        Ok(json!({
+            "message_id": message.id, "thread_id": arguments["thread_id"],
+            "created_at": rfc3339(message.time),
+        }))
     }
 
     fn create(&mut self, arguments: &Value) -> Answer {
