@@ -40,6 +40,10 @@ impl Block<'_> {
                     "{variable} is set, so the reference in {name} is not used; unset {variable}"
                 ));
             }
+            if let Some(overridden) = in_file.and_then(Value::as_str).filter(|_| shorthand.is_none()) {
+                // It may still be valid, so the redactor learns it too.
+                Secret::new(overridden.trim());
+            }
             Found::new(self.variable(variable), format!("env {variable}"))
         } else if let Some(variable) = shorthand {
             self.resolve(key, Kind::Env, None, variable)?

@@ -2,6 +2,7 @@ use clawpost::net::{Backoff, Proxy, Url, encode, is_private};
 
 use super::*;
 use fakes::http::On;
+use fakes::stall::{self, Stall};
 
 #[test]
 fn a_private_authority_needs_one_setting() {
@@ -33,6 +34,60 @@ fn a_trusted_certificate_for_another_name_is_refused() {
     let site = Site::new(Server::serve_tls(Echo::default(), &ca), &ca);
     for outcome in both_clients(&site.dialler(), &site.server.url()) {
         assert!(fails(outcome, "not valid for name").unsent);
+    }
+}
+
+#[test]
+fn a_peer_that_only_the_proxy_can_reach_works_with_tls_inside() {
+    let (ca, proxy) = (Ca::for_names(&["peer.test"]), fakes::proxy::Proxy::start());
+    let site = Site::new(Server::serve_tls(Echo::default(), &ca), &ca);
+    proxy.map("peer.test", site.server.port());
+    proxy.require_login("me", "p@ss:hunter2");
+    let through = |variable, login: &str| {
+        let url = format!("http://{login}@127.0.0.1:{}", proxy.port());
+        both_clients(&site.dialler_with(json!({}), &[(variable, &url)]), "https://peer.test")
+    };
+    for variable in ["HTTPS_PROXY", "https_proxy"] {
+        assert_eq!(through(variable, "me:p%40ss:hunter2"), [Ok(()), Ok(())]);
+    }
+    for failure in through("HTTPS_PROXY", "me:hunter2").map(|outcome| fails(outcome, "407")) {
+        assert!(failure.unsent && !failure.message.contains("hunter2"));
+    }
+    assert!(proxy.tunnels().iter().all(|tunnel| tunnel.target == "peer.test:443"));
+    let seen = site.server.requests(On::any());
+    assert_eq!(seen.iter().filter(|request| request.header("proxy-authorization").is_none()).count(), 4);
+}
+
+#[test]
+fn plain_connections_and_no_proxy_hosts_go_around_the_proxy() {
+    let proxy = fakes::proxy::Proxy::start();
+    for (site, no_proxy, tunnels) in
+        [(Site::plain(), "", 0), (Site::tls(), "a.test, 127.0.0.1", 0), (Site::tls(), "a.test", 2)]
+    {
+        let dialler = site.dialler_with(json!({ "proxy": proxy.url() }), &[("NO_PROXY", no_proxy)]);
+        assert_eq!(both_clients(&dialler, &site.server.url()), [Ok(()), Ok(())]);
+        assert_eq!(proxy.tunnels().len(), tunnels);
+    }
+}
+
+#[test]
+fn a_slow_proxy_or_handshake_ends_and_names_its_phase() {
+    let (site, gap) = (Site::tls(), SHORT / 8);
+    for (stall, as_proxy, phase) in [
+        (Stall::silent(), true, "CONNECT to the proxy"),
+        (Stall::trickling(stall::IN_HEADERS, gap), true, "CONNECT to the proxy"),
+        (Stall::after(b"HTTP/1.1 200 OK\r\n\r\n"), true, "TLS handshake"),
+        (Stall::silent(), false, "TLS handshake"),
+        (Stall::trickling(stall::IN_TLS_HANDSHAKE, gap), false, "TLS handshake"),
+    ] {
+        let proxy = as_proxy.then(|| stall.url("http"));
+        let dialler =
+            site.dialler_with(json!({ "proxy": proxy, "connectTimeoutMs": SHORT.as_millis() }), &[]);
+        fakes::wait::until(phase, || {
+            let failures =
+                both_clients(&dialler, &stall.url("https")).map(|outcome| fails(outcome, "timed out"));
+            failures.iter().all(|failure| failure.unsent && failure.message.contains(phase))
+        });
     }
 }
 
