@@ -54,7 +54,7 @@ impl Compaction {
         dropped: &mut HashSet<String>,
         kept: &mut HashSet<String>,
     ) -> Result<Keep, String> {
-        let record: Record = serde_json::from_slice(line.record).map_err(|error| error.to_string())?;
+        let record = Record::parse(line)?;
         let Some(entry) = record.entry(line.seq) else { return Ok(Keep::Nothing) };
         let files = record.files().into_iter().map(|file| file.file.clone());
         if self.whole.binary_search(&entry).is_ok() {

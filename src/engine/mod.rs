@@ -91,7 +91,7 @@ impl Engine {
 
     /// Takes in one stored line. An error means that this version does not know the record.
     pub fn replay(&mut self, line: &Line) -> Result<Record, String> {
-        let record = serde_json::from_slice(line.record).map_err(|error| error.to_string())?;
+        let record = Record::parse(line)?;
         self.last_seq = line.seq;
         // A clock that has since been set back must not leave anything in the future.
         self.state.apply(line.seq, line.at.min(self.now), &record);
@@ -159,6 +159,11 @@ impl Engine {
     /// No more turns start. Replies still leave.
     pub fn begin_stop(&mut self) {
         self.stopping = true;
+    }
+
+    /// For changes to a stopped daemon's ledger: with no channels, no work is handed out.
+    pub fn work_offline(&mut self) {
+        self.state.limits.channels.clear();
     }
 
     /// Whether stopping now would cut nothing short.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tables::{IdBlock, SavedMeter};
-use crate::ledger::Seq;
+use crate::ledger::{Line, Seq};
 
 /// An entry is named by the number of its first record.
 pub type EntryId = Seq;
@@ -116,6 +116,11 @@ pub enum Record {
 pub type Totals = BTreeMap<String, BTreeMap<Outcome, u64>>;
 
 impl Record {
+    /// An error means that this version does not know the record.
+    pub fn parse(line: &Line) -> Result<Self, String> {
+        serde_json::from_slice(line.record).map_err(|error| error.to_string())
+    }
+
     /// The entry that this record, numbered `seq`, is about.
     pub fn entry(&self, seq: Seq) -> Option<EntryId> {
         match self {

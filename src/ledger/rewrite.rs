@@ -15,6 +15,8 @@ const WRITE_EVERY: usize = 256 << 10;
 /// Unsynced data here would lengthen the writer's own syncs, on file systems with one journal.
 const SYNC_EVERY: u64 = 2 << 20;
 
+type Installed = (Arc<dyn DiskFile>, Appender, Vec<Mark>);
+
 /// What compaction does with a record.
 pub enum Keep {
     Whole,
@@ -101,14 +103,14 @@ impl Rewrite {
         self.flush(true)
     }
 
-    pub(super) fn rename(self) -> Result<(Arc<dyn DiskFile>, Appender, Vec<Mark>), Error> {
+    pub(super) fn rename(self) -> Result<Installed, Error> {
         let disk = &self.temporary.0;
         disk.rename(TEMPORARY, FILE).map_err(failed("replace"))?;
         disk.sync_dir().map_err(failed("sync"))?;
         Ok((self.file, self.appender, self.marks))
     }
 
-    pub(super) fn install(mut self, now: Millis) -> Result<(Arc<dyn DiskFile>, Appender, Vec<Mark>), Error> {
+    pub(super) fn install(mut self, now: Millis) -> Result<Installed, Error> {
         self.seal(now)?;
         self.rename()
     }

@@ -5,6 +5,7 @@ mod client;
 mod dialler;
 mod handshake;
 mod http;
+pub mod local;
 mod outlet;
 mod proxy;
 mod pump;

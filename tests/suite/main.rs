@@ -1,8 +1,16 @@
 //! The integration tests, in one binary with a module for each topic.
 
+mod commands;
 mod config_reading;
 mod logging;
 mod net;
 mod redaction;
 mod seeded;
 mod text;
+
+use fakes::rig::Rig;
+
+/// The real binary, with this config.
+fn rig(config: serde_json::Value) -> Rig {
+    Rig::new(env!("CARGO_BIN_EXE_clawpost"), config)
+}

@@ -9,5 +9,6 @@ pub mod hooks;
 pub mod http;
 mod listener;
 pub mod proxy;
+pub mod rig;
 pub mod stall;
 pub mod wait;

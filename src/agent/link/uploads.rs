@@ -1,0 +1,123 @@
+//! Files over the link, in chunks, and the rule on which of them may leave.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::Shared;
+use crate::agent::wire::{CHUNK, Content, Offered};
+use crate::engine::StoredFile;
+use crate::failure::Failure;
+use crate::ledger::Staged;
+use crate::office::{MAX_FILES, Message, lock, media_type_of};
+
+/// Past this many, the oldest upload that no message has claimed is dropped.
+const MOST_UPLOADS: usize = 256;
+
+/// One connection's files that no message has claimed yet.
+#[derive(Default)]
+pub struct Uploads {
+    staged: BTreeMap<u64, Staged>,
+    count: u64,
+}
+
+impl Uploads {
+    pub fn write(&mut self, shared: &Shared, upload: Option<&Value>, data: &str) -> Result<Value, Failure> {
+        let bytes = STANDARD.decode(data).map_err(|_| Failure::invalid("data is not base64"))?;
+        let (number, mut file) = match upload {
+            Some(upload) => self.claim(upload)?,
+            None => {
+                self.count += 1;
+                (self.count, shared.office.files().stage().map_err(cannot_store)?)
+            }
+        };
+        let limit =
+            shared.switchboard.all().values().map(|channel| channel.profile().max_file).max().unwrap_or(0);
+        if file.size() + bytes.len() as u64 > limit {
+            return Err(Failure::invalid(Message::too_large(limit)));
+        }
+        file.write_all(&bytes).map_err(cannot_store)?;
+        self.staged.insert(number, file);
+        if self.staged.len() > MOST_UPLOADS {
+            self.staged.pop_first();
+        }
+        Ok(json!({"upload": number.to_string()}))
+    }
+
+    /// A file that cannot go never holds back the text, which says what is missing.
+    /// `limit` is the channel's largest file, or why none may be sent.
+    pub fn message(&mut self, content: Content, limit: Result<u64, &str>) -> Result<Message, Failure> {
+        if content.files.len() > MAX_FILES {
+            return Err(Failure::invalid(format!("a message may have at most {MAX_FILES} files")));
+        }
+        let mut message = Message::new(&content.text)?;
+        for offered in content.files {
+            // A path would tell the recipient about the agent's host.
+            let name = offered
+                .name
+                .as_deref()
+                .and_then(|name| name.rsplit('/').next())
+                .filter(|name| !name.is_empty());
+            let name = name.unwrap_or("attachment").to_owned();
+            match self.store(offered, &name, limit) {
+                Ok(file) => message.attach(file),
+                Err(why) => message.note_missing(&name, &why),
+            }
+        }
+        Ok(message)
+    }
+
+    fn store(
+        &mut self,
+        offered: Offered,
+        name: &str,
+        limit: Result<u64, &str>,
+    ) -> Result<StoredFile, String> {
+        let claimed = offered.upload.as_ref().map(|upload| self.claim(upload));
+        let limit = limit?;
+        let (_, file) = claimed
+            .ok_or(offered.error.unwrap_or("it could not be read".into()))?
+            .map_err(|failure| failure.message)?;
+        let size = file.size();
+        if size > limit {
+            return Err(Message::too_large(limit));
+        }
+        let media_type = offered
+            .media_type
+            .filter(|given| given.len() < 200)
+            .unwrap_or_else(|| media_type_of(name).into());
+        let file = file.keep().map_err(|error| cannot_store(error).message)?;
+        Ok(StoredFile { file, name: name.to_owned(), media_type, size })
+    }
+
+    fn claim(&mut self, upload: &Value) -> Result<(u64, Staged), Failure> {
+        let number = upload.as_str().and_then(|number| number.parse().ok());
+        number
+            .and_then(|number| self.staged.remove_entry(&number))
+            .ok_or_else(|| Failure::invalid("there is no such upload"))
+    }
+}
+
+/// Only the files of running turns can be read.
+pub fn read(shared: &Shared, file: &str, offset: u64) -> Result<Value, Failure> {
+    let given = |turn: &crate::office::Turn| {
+        turn.mail.body.iter().flat_map(|body| &body.files).any(|own| own.file == file)
+    };
+    if !lock(&shared.turns).values().any(|turn| given(turn)) {
+        return Err(Failure::refused("no running turn has that file"));
+    }
+    let mut chunk = Vec::new();
+    let read = shared.office.files().open(file).and_then(|mut file| {
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(CHUNK as u64).read_to_end(&mut chunk)
+    });
+    read.map_err(|error| Failure::refused(format!("the file cannot be read: {error}")))?;
+    Ok(json!({"data": STANDARD.encode(chunk)}))
+}
+
+fn cannot_store(error: std::io::Error) -> Failure {
+    Failure::refused(format!("it could not be stored: {error}"))
+}

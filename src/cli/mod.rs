@@ -1,0 +1,72 @@
+//! The command line, a file for each command.
+
+mod echo;
+mod ledger;
+mod output;
+mod reload;
+mod send;
+mod status;
+mod stop;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::Home;
+use crate::daemon;
+use crate::exit::{self, Exit};
+use crate::logging::{self, LogSettings};
+use crate::redact::redact;
+
+/// A post office for an OpenClaw agent. Kill it at any instant: no message is lost or answered twice.
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  clawpost setup && clawpost run")]
+struct Cli {
+    /// Where the config and the ledger are [default: $CLAWPOST_HOME, else ~/.clawpost]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon in the foreground; do nothing if one is running
+    #[command(
+        after_help = "Example, as a crontab line that is the whole supervisor:\n  * * * * * clawpost run"
+    )]
+    Run,
+    Stop(stop::Args),
+    Reload(reload::Args),
+    Status(status::Args),
+    Send(send::Args),
+    Ledger(ledger::Args),
+    Echo(echo::Args),
+}
+
+pub fn main() -> ExitCode {
+    let Err(Exit { code, message }) = run() else { return ExitCode::SUCCESS };
+    if !message.is_empty() {
+        output::remark(format_args!("clawpost: {}", redact(&message)));
+    }
+    ExitCode::from(code)
+}
+
+fn run() -> Result<(), Exit> {
+    let cli = Cli::try_parse().map_err(|error| {
+        let _ = error.print();
+        Exit::new(if error.use_stderr() { exit::USAGE } else { 0 }, "")
+    })?;
+    logging::init(&LogSettings::default())?;
+    let home = Home::find(cli.home)?;
+    match cli.command {
+        Command::Run => daemon::run(&home),
+        Command::Stop(args) => args.run(&home),
+        Command::Reload(args) => args.run(&home),
+        Command::Status(args) => args.run(&home),
+        Command::Send(args) => args.run(&home),
+        Command::Ledger(args) => args.run(&home),
+        Command::Echo(args) => args.run(&home),
+    }
+}

@@ -1,0 +1,20 @@
+use super::output::{remark, say};
+use crate::api::control::{Client, Request};
+use crate::config::Home;
+use crate::exit::{self, Exit};
+
+/// Apply a changed config, keeping each connection that it does not affect
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  $EDITOR ~/.clawpost/config.json && clawpost reload")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, home: &Home) -> Result<(), Exit> {
+        let reloaded: Result<Vec<String>, String> = Client::require(home)?.ask(&Request::Reload)?;
+        let warnings =
+            reloaded.map_err(|why| Exit::new(exit::CONFIG, format!("the old config stays: {why}")))?;
+        warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));
+        say("reloaded");
+        Ok(())
+    }
+}

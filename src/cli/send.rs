@@ -1,0 +1,77 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use super::output::say;
+use crate::api::control::{Client, Outgoing, Receipt, Request};
+use crate::config::Home;
+use crate::exit::{self, Exit};
+use crate::office::{Address, MAX_TEXT};
+
+/// Queue a message, word for word; exit 0 means that it is on disk
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  df -h | clawpost send --channel fmsg --to @me@example.com --key \"disk-$(date +%F)\" -"
+)]
+pub struct Args {
+    /// The network to send on
+    #[arg(long)]
+    channel: String,
+    /// An fmsg address or an AMA2 thread [default: the channel's homeChannel]
+    #[arg(long, value_name = "ADDR")]
+    to: Option<String>,
+    /// Send it once, however often this command is repeated within a week
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
+    /// A file to attach; can be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// The message, or - to read it from standard input
+    text: String,
+}
+
+impl Args {
+    pub fn run(self, home: &Home) -> Result<(), Exit> {
+        let text = text_or_input(self.text)?;
+        let (mut files, mut payload) = (Vec::new(), Box::new(io::empty()) as Box<dyn Read>);
+        for path in &self.attach {
+            let (file, size) =
+                open(path).map_err(Exit::cannot(exit::USAGE, format_args!("attach {}", path.display())))?;
+            files.push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), size));
+            payload = Box::new(payload.chain(file.take(size)));
+        }
+        let address = Address { to: self.to, ..Address::default() };
+        let request = Request::Send(Outgoing { channel: self.channel, address, key: self.key, text, files });
+        say_receipt(&Client::require(home)?.ask_with(&request, payload)?);
+        Ok(())
+    }
+}
+
+/// `-` stands for standard input.
+pub fn text_or_input(argument: String) -> Result<String, Exit> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MAX_TEXT as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(Exit::cannot(exit::USAGE, "read standard input"))?;
+    if bytes.len() > MAX_TEXT {
+        return Err(Exit::new(exit::USAGE, format!("the text is longer than the limit of {MAX_TEXT} bytes")));
+    }
+    String::from_utf8(bytes).map_err(Exit::cannot(exit::USAGE, "read standard input as UTF-8 text"))
+}
+
+pub fn say_receipt(receipt: &Receipt) {
+    let entry = receipt.entry.map(|entry| format!(" as entry {entry}")).unwrap_or_default();
+    say(format_args!("{}{entry}", if receipt.repeat { "already queued" } else { "queued" }));
+}
+
+fn open(path: &PathBuf) -> io::Result<(File, u64)> {
+    let found = std::fs::metadata(path)?;
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok((File::open(path)?, found.len()))
+}

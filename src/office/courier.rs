@@ -1,0 +1,96 @@
+//! Carries out the engine's chores: reads the entry, lets its channel work, and reports back.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Channel, Fate, Office, Switchboard};
+use crate::engine::{ChoreOrder, Ending, EntryId, Letter, Original, Outcome, Part, Position, Task};
+use crate::failure::Failure;
+
+/// Blocks for as long as the network takes.
+pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
+    let ChoreOrder { entry, channel, task } = order;
+    let channel = switchboard.channel(&channel);
+    match task {
+        Task::Fetch { make_do } => {
+            let body = channel.and_then(|channel| channel.fetch(&office.mail(entry, None)?, make_do));
+            let permit = office.reserve(body.as_ref().map_or(0, |body| body.text.len()));
+            office.post_then(permit, move |engine| engine.fetched(entry, body), drop);
+        }
+        Task::Send(position) => {
+            let (receipt, result) = match channel.and_then(|channel| send(&*channel, office, entry, position))
+            {
+                Ok((receipt, ending)) => (receipt, Ok(ending)),
+                Err(failure) => (None, Err(failure)),
+            };
+            office.post(move |engine| {
+                receipt.into_iter().for_each(|receipt| engine.part_sent(entry, receipt));
+                engine.sent(entry, result);
+            });
+        }
+        Task::Settle { fetched, ending } => {
+            let result =
+                channel.and_then(|channel| channel.settle(entry, &office.mail(entry, fetched)?, &ending));
+            office.post(move |engine| engine.settled(entry, result));
+        }
+    }
+}
+
+/// A letter in a channel's hands.
+pub struct Sending<'a> {
+    pub entry: EntryId,
+    pub letter: Letter,
+    pub position: Position,
+    office: &'a Office,
+}
+
+impl Sending<'_> {
+    /// The part to send now.
+    pub fn part(&self) -> &Part {
+        &self.letter.parts[self.position.part]
+    }
+
+    pub fn route<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        T::deserialize(&self.letter.route)
+            .map_err(|error| Failure::invalid(format!("its route is unreadable: {error}")))
+    }
+
+    /// What an earlier try saved for this part.
+    pub fn saved<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(self.position.state.as_ref()?).ok()
+    }
+
+    /// Call this before any step that the network might act on, with what it takes to repeat that step safely.
+    /// It returns once `state` is on the disk. Saving `()` says that the part is known not to have left.
+    pub fn save(&mut self, state: &impl Serialize) -> Result<(), Failure> {
+        let (entry, state) = (self.entry, serde_json::to_value(state).map_err(Failure::invalid)?);
+        self.position.state = Some(state.clone());
+        self.office.call(move |engine| engine.progress(entry, state))
+    }
+}
+
+/// Gives the last receipt with the ending, so that the two are committed together.
+fn send(
+    channel: &dyn Channel,
+    office: &Office,
+    entry: EntryId,
+    position: Position,
+) -> Result<(Option<String>, Ending), Failure> {
+    let Original::Letter(letter) = office.original(entry)? else {
+        return Err(Failure::refused(format!("entry {entry} is not a letter")));
+    };
+    let mut sending = Sending { entry, letter, position, office };
+    while sending.position.part < sending.letter.parts.len() {
+        let receipt = match channel.send(&mut sending)? {
+            Fate::Ends { receipt, ending } => return Ok((receipt, ending)),
+            Fate::Taken(receipt) => receipt,
+        };
+        let position = &mut sending.position;
+        (position.part, position.state, position.previous) = (position.part + 1, None, Some(receipt.clone()));
+        if position.part == sending.letter.parts.len() {
+            return Ok((Some(receipt), Ending::new(Outcome::Sent, "")));
+        }
+        office.post(move |engine| engine.part_sent(entry, receipt));
+    }
+    Ok((None, Ending::new(Outcome::Sent, "")))
+}
