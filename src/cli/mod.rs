@@ -3,6 +3,7 @@
 mod echo;
 mod ledger;
 mod output;
+pub mod prompt;
 mod reload;
 mod send;
 mod status;
