@@ -199,7 +199,7 @@ impl Engine {
         Some(())
     }
 
-    fn failures(&self, entry: EntryId) -> u32 {
+    pub(super) fn failures(&self, entry: EntryId) -> u32 {
         self.chores.failures.get(&entry).copied().unwrap_or(0)
     }
 

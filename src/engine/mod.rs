@@ -43,6 +43,8 @@ pub struct Engine {
     state: State,
     now: Millis,
     last_seq: Seq,
+    /// The last record of earlier runs.
+    resumed_at: Seq,
     timers: Timers,
     scheduler: Scheduler,
     chores: Chores,
@@ -79,6 +81,7 @@ impl Engine {
             state: State { limits, ..State::default() },
             now,
             last_seq: 0,
+            resumed_at: 0,
             timers: Timers::default(),
             scheduler: Scheduler::default(),
             chores: Chores::default(),
@@ -101,7 +104,7 @@ impl Engine {
 
     /// Ends replay. A crash may have come between two records that were written together.
     pub fn resume(&mut self, last_seq: Seq) {
-        self.last_seq = last_seq;
+        (self.last_seq, self.resumed_at) = (last_seq, last_seq);
         for entry in self.open_entries() {
             if entry < self.state.doubtful_before {
                 let reason = "the ledger was repaired, and records about this entry may be missing";

@@ -36,6 +36,8 @@ pub struct Position {
     pub previous: Option<String>,
     /// What the channel saved when it began this part.
     pub state: Option<Value>,
+    /// An earlier try may have got some way with this part, and saved nothing.
+    pub tried_before: bool,
 }
 
 impl Engine {
@@ -92,6 +94,7 @@ impl Engine {
             earlier_parts: letter.earlier_parts,
             previous: progress.and_then(|progress| progress.last_receipt.clone()).or_else(of_turn),
             state: progress.and_then(|progress| progress.state.clone()),
+            tried_before: entry <= self.resumed_at || self.failures(entry) > 0,
         })
     }
 

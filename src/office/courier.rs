@@ -87,6 +87,7 @@ fn send(
         };
         let position = &mut sending.position;
         (position.part, position.state, position.previous) = (position.part + 1, None, Some(receipt.clone()));
+        position.tried_before = false;
         if position.part == sending.letter.parts.len() {
             return Ok((Some(receipt), Ending::new(Outcome::Sent, "")));
         }
