@@ -3,4 +3,5 @@
 
 pub mod echo;
 pub mod link;
+pub mod plugin;
 mod wire;
