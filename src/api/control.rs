@@ -10,16 +10,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Command, Services};
+use super::{Command, NewNotice, Progress, Services, SignedAnswer, Terms};
 use crate::config::Home;
-use crate::engine::{Accepted, EntryId, Letter, StoredFile};
+use crate::engine::{Accepted, EntryId, Letter, MOST_PENDING, StoredFile};
 use crate::failure::Failure;
 use crate::net::local::{read_line, write_line};
 use crate::office::{Address, MAX_FILES, Message, media_type_of, send_key, serve, spawn};
 use crate::redact::redact;
 
-const MOST_CONNECTIONS: usize = 256;
+/// Waiting `ask`s, one for each pending request, must leave room for the command that answers them.
+const MOST_CONNECTIONS: usize = MOST_PENDING + 256;
 const TIME_TO_ASK: Duration = Duration::from_secs(30);
+const TIME_TO_WATCH: Duration = Duration::from_secs(120);
 const TIME_TO_COMPACT: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +36,16 @@ pub enum Request {
     Send(Outgoing),
     Retry(EntryId),
     Drop(EntryId),
+    Notify(NewNotice),
+    Ask(NewNotice, Terms),
+    /// Answered when the request has moved on from this, or after a while.
+    Watch(String, Progress),
+    Collect {
+        id: String,
+        ticket: String,
+    },
+    Show(String),
+    Answer(SignedAnswer),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -157,6 +169,12 @@ fn handle(services: &Services, request: Request, input: &mut impl Read) -> Resul
         }
         Request::Compact => json!(office.compact(TIME_TO_COMPACT)?),
         Request::Send(outgoing) => json!(Receipt::from(send(services, outgoing, input)?)),
+        Request::Notify(notice) => json!(Receipt::from(services.notify(notice)?)),
+        Request::Ask(notice, terms) => json!(services.ask("command line", notice, terms)?),
+        Request::Watch(id, known) => json!(services.watch(&id, known, TIME_TO_WATCH)?),
+        Request::Collect { id, ticket } => json!(services.collect(&id, &ticket)?),
+        Request::Show(id) => json!(services.show(&id)?),
+        Request::Answer(answer) => json!(services.answer_signed(answer)?),
         Request::Retry(entry) => json!(office.retry(entry)?),
         Request::Drop(entry) => json!(office.call(move |engine| engine.discard(entry))??),
     })

@@ -1,7 +1,8 @@
 //! The networks, a folder each. None knows another, or OpenClaw.
 
 pub mod dialling;
+pub mod hooks;
 
 use crate::office::Kind;
 
-pub const KINDS: &[Kind] = &[];
+pub const KINDS: &[Kind] = &[hooks::KIND];

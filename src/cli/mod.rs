@@ -1,7 +1,10 @@
 //! The command line, a file for each command.
 
+mod approve;
+mod ask;
 mod echo;
 mod ledger;
+mod notify;
 mod output;
 pub mod prompt;
 mod reload;
@@ -42,6 +45,10 @@ enum Command {
     Reload(reload::Args),
     Status(status::Args),
     Send(send::Args),
+    Notify(notify::Args),
+    Ask(ask::Args),
+    Approve(approve::Approve),
+    Deny(approve::Deny),
     Ledger(ledger::Args),
     Echo(echo::Args),
 }
@@ -67,6 +74,10 @@ fn run() -> Result<(), Exit> {
         Command::Reload(args) => args.run(&home),
         Command::Status(args) => args.run(&home),
         Command::Send(args) => args.run(&home),
+        Command::Notify(args) => args.run(&home),
+        Command::Ask(args) => args.run(&home),
+        Command::Approve(args) => args.run(&home),
+        Command::Deny(args) => args.run(&home),
         Command::Ledger(args) => args.run(&home),
         Command::Echo(args) => args.run(&home),
     }

@@ -62,6 +62,12 @@ impl Block<'_> {
         Ok(Some(Credential { value, source: found.source, file: found.file }))
     }
 
+    /// A credential that is needed from the start, and so cannot wait for the plugin.
+    pub fn token(&mut self, key: &str) -> Result<Option<Secret>, ConfigError> {
+        let unresolved = "cannot be a store reference; use text, or an env, file or exec reference";
+        self.secret(key)?.map(|found| found.value.ok_or_else(|| self.invalid(key, unresolved))).transpose()
+    }
+
     fn checked(&self, key: &str, text: &str, source: &str) -> Result<Secret, ConfigError> {
         let fault = match text {
             "" => "is empty",

@@ -5,6 +5,7 @@ mod watchdog;
 
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -96,8 +97,16 @@ impl Daemon {
             other => turns.carry_out(other),
         });
         let disk = writer.gauges().clone();
-        let services =
-            Services { office, switchboard, link, disk, daemon: commands, started: Instant::now() };
+        let services = Services {
+            office,
+            switchboard,
+            link,
+            disk,
+            daemon: commands,
+            started: Instant::now(),
+            settings: Arc::new(settings.api.clone().into()),
+            doorkeeper: Arc::default(),
+        };
         Ok(Self { settings, context, services, writer })
     }
 
@@ -135,6 +144,7 @@ impl Daemon {
         }
         open_channels(&new, &self.context);
         self.services.link.set_guests(new.guests.clone());
+        *office::lock(&self.services.settings) = new.api.clone();
         let limits = new.limits.clone();
         self.services.office.post_anyway(|engine| engine.configure(limits));
         switchboard.signal(Signal::Changed);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::agent::link::GuestRights;
+use crate::api::ApiSettings;
 use crate::channels;
 use crate::config::{Block, ConfigError, Env, Home, Source, read_json5};
 use crate::engine::{DAY, HOUR, Limits};
@@ -18,6 +19,7 @@ pub struct Settings {
     pub link: LinkSettings,
     /// Below this much free disk, on top of the ledger's own size, no new work is taken.
     pub min_free_bytes: u64,
+    pub api: Arc<ApiSettings>,
     pub net: NetSettings,
     pub log: LogSettings,
     pub channels: BTreeMap<&'static str, Arc<dyn office::Settings>>,
@@ -50,6 +52,7 @@ impl Settings {
         let mut limits = read_limits(&mut root, &mut ledger)?;
         limits.channels =
             channels.iter().map(|(name, settings)| (name.to_string(), settings.limits())).collect();
+        let api = Arc::new(ApiSettings::read(&mut root)?);
         let settings = Self {
             limits,
             guests: GuestRights {
@@ -58,6 +61,7 @@ impl Settings {
             },
             link: LinkSettings::read(&mut root, home)?,
             min_free_bytes: ledger.number("minFreeBytes", 0..=u64::MAX >> 1)?.unwrap_or(32 << 20),
+            api,
             net: NetSettings::read(&mut root)?,
             log: LogSettings::read(&mut root)?,
             channels,

@@ -73,6 +73,13 @@ impl State {
                 self.reshelve(*entry, |past| Past { seq, needs_attention: false, ..past })
             }
 
+            Record::Asked(question) => {
+                let channel = self.names.intern(&question.channel);
+                self.approvals.open(seq, at, channel, question);
+            }
+            Record::Decided { entry, decision } => _ = self.decide(*entry, seq, at, decision.outcome),
+            Record::Collected { entry, by } => self.approvals.collect(*entry, *by),
+
             Record::Owners(owners) => self.owners.clone_from(owners),
             Record::Noted { table, notes } => {
                 notes.iter().for_each(|(key, value)| self.notes.put(table, key, value.as_deref()));
@@ -229,6 +236,9 @@ impl State {
             today.insert(key.content);
             self.notes.put(SEND_KEYS.trim_end(), &key.name.to_string(), to_raw_value(&entry).ok().as_deref());
         }
+        if let Some(approval) = letter.asks {
+            self.approvals.letter_queued(entry, approval);
+        }
         self.lanes(channel, Chore::Send).push(lane, entry);
         let answers = letter.answers.map(|answers| answers.entry);
         let outbound =
@@ -250,6 +260,7 @@ impl State {
     fn end_letter(&mut self, entry: EntryId, seq: Seq, at: Millis, ending: &Ending) -> Option<()> {
         let letter = self.outbound.remove(&entry)?;
         self.lanes(letter.channel, Chore::Send).remove(letter.lane, entry);
+        self.approvals.letter_ended(entry, ending.outcome);
         self.shelve(entry, seq, at, letter.channel, ending, (letter.parts > 0).then_some(letter.sent));
         let work = self.inbound.get_mut(&letter.answers?)?.work();
         work.unsent_replies = work.unsent_replies.saturating_sub(1);
@@ -257,6 +268,15 @@ impl State {
             let reason = format!("its reply {entry} is {}: {}", ending.outcome, ending.reason);
             work.mishap.get_or_insert(Ending { outcome: ending.outcome, reason, cause: Some(entry) });
         }
+        Some(())
+    }
+
+    fn decide(&mut self, entry: EntryId, seq: Seq, at: Millis, outcome: Outcome) -> Option<()> {
+        let approval = self.approvals.decide(entry, at, outcome, seq)?;
+        let (channel, sent) = (approval.channel, approval.has_body.then_some(0));
+        // Whoever asked is told how it ended, and the operator has nothing to retry.
+        let ending = Ending { outcome, reason: String::new(), cause: Some(entry) };
+        self.shelve(entry, seq, at, channel, &ending, sent);
         Some(())
     }
 

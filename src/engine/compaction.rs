@@ -130,6 +130,14 @@ impl Engine {
         for (entry, past) in self.state.history.iter() {
             if past.has_body { whole.push(entry) } else { bare.push(entry) }
         }
+        for (entry, approval) in self.state.approvals.iter() {
+            if approval.collector.is_none() {
+                whole.push(entry)
+            } else {
+                bare.push(entry)
+            }
+            whole.extend(approval.letter.filter(|_| approval.decided.is_none()));
+        }
         whole.sort_unstable();
         bare.sort_unstable();
         let (last, tables) = (self.last_seq, self.tables());

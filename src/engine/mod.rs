@@ -4,6 +4,7 @@
 
 mod admission;
 mod apply;
+mod approvals;
 mod chores;
 mod circuit;
 mod compaction;
@@ -18,14 +19,15 @@ mod tables;
 mod turns;
 
 pub use admission::{Admission, Arrival, Prior};
+pub use approvals::{Answer, ApprovalState, MOST_PENDING};
 pub use chores::{ChoreOrder, Task};
 pub use compaction::Compaction;
 pub use limits::{ChannelLimits, CircuitLimits, DAY, HOUR, Limits, MINUTE, SECOND};
 pub use operator::Original;
 pub use outbox::{Accepted, Position};
 pub use record::{
-    Answers, Body, Ending, EntryId, Key, Letter, Mail, Outcome, Part, Record, SendKey, Sender, StoredFile,
-    Thread, Totals,
+    Answers, Body, Choice, Decision, Ending, EntryId, Key, Letter, Mail, Outcome, Part, Question, Record,
+    SendKey, Sender, StoredFile, Thread, Totals,
 };
 pub use report::{ChannelReport, Report, Standing};
 pub use tables::{IdSet, Notes, tag};
@@ -113,6 +115,7 @@ impl Engine {
             self.conclude_letter(entry);
             self.conclude_mail(entry);
         }
+        self.resume_approvals();
         self.wake_all();
         self.sweep();
     }
@@ -130,6 +133,7 @@ impl Engine {
                 Timer::Turn(entry) => self.wake_turn(entry),
                 Timer::Chore(entry) => self.wake_chore(entry),
                 Timer::Budget(tag) => self.state.released.push(tag),
+                Timer::Expiry(entry) => self.expire_approval(entry),
                 Timer::Pause(_) => {}
                 Timer::Sweep => self.sweep(),
             }
@@ -226,11 +230,15 @@ impl Engine {
         for entry in self.open_entries() {
             self.expire_if_due(entry);
         }
+        self.forget_old_decisions();
         self.forget_old();
     }
 
     /// Whether the entry had waited too long, and has now ended.
     fn expire_if_due(&mut self, entry: EntryId) -> bool {
+        if self.withdraw_if_moot(entry) {
+            return true;
+        }
         let limits = &self.state.limits;
         let (since, lifetime, unknown) =
             match (self.state.inbound.get(&entry), self.state.outbound.get(&entry)) {

@@ -61,6 +61,9 @@ impl Engine {
             Some(past) => {
                 return Err(Failure::refused(format!("entry {entry} has already ended {}", past.outcome)));
             }
+            None if self.state.approvals.is_pending(entry) => {
+                self.close_approval(entry, Outcome::Dropped, "the operator dropped it");
+            }
             None if self.chores.is_busy(entry) => {
                 return Err(Failure::transient(format!(
                     "entry {entry} is on the network at this moment; try again"

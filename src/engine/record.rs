@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tables::{IdBlock, SavedMeter};
-use crate::ledger::{Line, Seq};
+use crate::ledger::{Line, Millis, Seq};
 
 /// An entry is named by the number of its first record.
 pub type EntryId = Seq;
@@ -81,6 +81,18 @@ pub enum Record {
         entry: EntryId,
     },
 
+    /// Opens an approval. The letter that asks it follows.
+    Asked(Box<Question>),
+    Decided {
+        entry: EntryId,
+        decision: Decision,
+    },
+    /// The decision was handed out, and is spent. `by` is a hash of the collector's ticket.
+    Collected {
+        entry: EntryId,
+        by: u64,
+    },
+
     Owners(Vec<String>),
     /// A channel's own memory. A null value removes the note.
     Noted {
@@ -124,7 +136,7 @@ impl Record {
     /// The entry that this record, numbered `seq`, is about.
     pub fn entry(&self, seq: Seq) -> Option<EntryId> {
         match self {
-            Self::Received(_) | Self::Queued(_) => Some(seq),
+            Self::Received(_) | Self::Queued(_) | Self::Asked(_) => Some(seq),
             Self::Fetched { entry, .. }
             | Self::Started { entry, .. }
             | Self::ToolRan { entry }
@@ -136,6 +148,8 @@ impl Record {
             | Self::Ended { entry, .. }
             | Self::Settled { entry }
             | Self::Bounced { entry, .. }
+            | Self::Decided { entry, .. }
+            | Self::Collected { entry, .. }
             | Self::Dismissed { entry } => Some(*entry),
             Self::Owners(_)
             | Self::Noted { .. }
@@ -164,6 +178,10 @@ impl Record {
             Self::Received(mail) => Some(Self::Received(Box::new(Mail { body: None, ..*mail }))),
             Self::Queued(letter) => {
                 Some(Self::Queued(Box::new(Letter { parts: Vec::new(), route: Value::Null, ..*letter })))
+            }
+            Self::Asked(mut question) => {
+                (question.title, question.body, question.options) = Default::default();
+                Some(Self::Asked(question))
             }
             Self::Fetched { .. } | Self::Progressed { .. } => None,
             other => Some(other),
@@ -265,6 +283,9 @@ pub struct Letter {
     pub lane: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers: Option<Answers>,
+    /// The approval that it puts to the owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asks: Option<EntryId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<SendKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -301,6 +322,58 @@ pub struct Part {
     pub files: Vec<StoredFile>,
 }
 
+/// What the owner is asked to approve.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Question {
+    /// Its name in links and commands. It is random, and no secret.
+    pub id: String,
+    pub channel: String,
+    pub to: String,
+    /// A hash of the caller's key together with the content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<u64>,
+    /// Expiry is counted from the record. `expires_at` is what people are told.
+    pub timeout: Millis,
+    pub expires_at: Millis,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub title: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub body: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<Choice>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub multiple: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Choice {
+    pub id: String,
+    pub label: String,
+    /// Shown on the page and in the terminal, and never sent.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+/// How an approval ended. Every outcome but `approved` is a no.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    pub outcome: Outcome,
+    /// Who answered, and where. Empty if nobody did.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub by: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selected: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ending {
@@ -329,6 +402,12 @@ pub enum Outcome {
     Answered,
     Silent,
     Sent,
+    /// OpenClaw took the hook, and did not say that it reached the chat.
+    Admitted,
+    Delivered,
+    Approved,
+    /// The owner denied the request.
+    Rejected,
     Denied,
     Dropped,
     Suppressed,
@@ -338,6 +417,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Whether a letter that ended this way is with its peer.
+    pub fn has_left(self) -> bool {
+        matches!(self, Self::Sent | Self::Admitted | Self::Delivered)
+    }
+
     /// Whether the operator may want to look at it.
     pub fn is_trouble(self) -> bool {
         matches!(self, Self::Suppressed | Self::Failed | Self::Expired | Self::Uncertain)

@@ -28,6 +28,8 @@ pub struct ChannelReport {
     pub running: usize,
     /// Letters that have not left.
     pub outbox: usize,
+    /// Approvals that wait for the owner.
+    pub asking: usize,
     pub in_flight: usize,
     pub oldest_ms: Option<Millis>,
     pub circuit_open: bool,
@@ -45,8 +47,16 @@ pub enum Standing {
     Waiting,
     Running,
     Replying,
-    Sending { sent: u32, parts: u32 },
-    Ended { outcome: Outcome, needs_attention: bool },
+    Sending {
+        sent: u32,
+        parts: u32,
+    },
+    /// An approval that waits for the owner.
+    Asking,
+    Ended {
+        outcome: Outcome,
+        needs_attention: bool,
+    },
 }
 
 impl Engine {
@@ -66,6 +76,9 @@ impl Engine {
             let report = by_name.entry(letter.channel).or_default();
             report.outbox += 1;
             age(report, letter.queued);
+        }
+        for approval in state.approvals.pending().filter_map(|entry| state.approvals.get(entry)) {
+            by_name.entry(approval.channel).or_default().asking += 1;
         }
         for (_, past) in state.history.troubled() {
             *by_name.entry(past.channel).or_default().troubled.entry(past.outcome).or_default() += 1;
@@ -100,6 +113,9 @@ impl Engine {
         }
         if let Some(letter) = self.state.outbound.get(&entry) {
             return Some(Standing::Sending { sent: letter.sent, parts: letter.parts });
+        }
+        if self.state.approvals.is_pending(entry) {
+            return Some(Standing::Asking);
         }
         match self.state.inbound.get(&entry)?.stage {
             Stage::Fetching => Some(Standing::Fetching),

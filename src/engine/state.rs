@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::limits::{HOUR, Limits};
 use super::record::{Ending, EntryId, Key, Sender, Totals};
-use super::tables::{Budget, History, IdSet, Lanes, Meters, Name, Names, Notes, Tag, tag};
+use super::tables::{Approvals, Budget, History, IdSet, Lanes, Meters, Name, Names, Notes, Tag, tag};
 use crate::ledger::{Millis, Seq};
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ pub(super) struct State {
     pub sets: BTreeMap<String, IdSet>,
     pub notes: Notes,
     pub owners: Vec<String>,
+    pub approvals: Approvals,
     pub history: History,
     pub totals: Totals,
     pub repairs: u64,

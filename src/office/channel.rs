@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Message, Office, Sending, Switchboard};
+use super::{Message, Notice, Office, Sending, Switchboard};
 use crate::config::{Block, ConfigError, Home};
 use crate::engine::{Body, ChannelLimits, DAY, Ending, EntryId, Letter, Mail, Outcome, TurnOrder};
 use crate::failure::Failure;
@@ -63,6 +63,27 @@ pub trait Channel: Any + Send + Sync {
 
     /// Turns a message that answers nothing into a letter.
     fn compose(&self, to: &Address, message: Message) -> Result<Letter, Failure>;
+
+    /// Turns a notice or question into a letter, for one of its [`routes`](Self::routes) if it has any.
+    fn announce(&self, _route: Option<&str>, to: Option<&str>, notice: &Notice) -> Result<Letter, Failure> {
+        let to = Address { to: to.map(str::to_owned), ..Address::default() };
+        self.compose(&to, Message::new(&notice.direct_text())?)
+    }
+
+    /// Whether an approver can answer a question by replying to it.
+    fn takes_answers(&self) -> bool {
+        false
+    }
+
+    /// The gateways that it passes notices to, the default first.
+    fn routes(&self) -> Vec<NamedRoute> {
+        Vec::new()
+    }
+
+    /// Turns a request that a program meant for one of those gateways into a letter.
+    fn forward(&self, _route: &str, _key: Option<&str>, _request: &Value) -> Result<Letter, Failure> {
+        Err(Failure::invalid("this channel has no routes"))
+    }
 
     /// Sends the letter's next part, such that a repeat after any failure or crash leaves one copy. Blocks.
     fn send(&self, sending: &mut Sending) -> Result<Fate, Failure>;
@@ -152,6 +173,13 @@ pub struct Address {
     pub to: Option<String>,
     pub thread_id: Option<String>,
     pub reply_to_id: Option<String>,
+}
+
+pub struct NamedRoute {
+    pub name: String,
+    /// Where the gateway takes hooks, and with which token. Its clients can use both on us.
+    pub path: String,
+    pub token: Secret,
 }
 
 /// What became of a part.

@@ -7,6 +7,7 @@ mod clock;
 pub mod courier;
 mod desk;
 mod message;
+mod notice;
 mod pool;
 mod switchboard;
 mod writer;
@@ -19,13 +20,14 @@ use crossbeam_channel::bounded;
 
 pub use allowance::{Allowance, Permit};
 pub use channel::{
-    Address, Brief, Channel, Context, Fate, Gate, Health, Kind, Profile, SessionEvent, Settings, ToolCall,
-    Turn, read_send_limits,
+    Address, Brief, Channel, Context, Fate, Gate, Health, Kind, NamedRoute, Profile, SessionEvent, Settings,
+    ToolCall, Turn, read_send_limits,
 };
 pub use clock::wall_time;
 pub use courier::Sending;
 pub use desk::{Opened, open};
 pub use message::{MAX_FILES, MAX_TEXT, Message, media_type_of, send_key};
+pub use notice::{Asking, LinkTemplate, Notice, iso_time, quoted};
 pub use pool::{Pool, serve, spawn};
 pub use switchboard::{Signal, Switchboard};
 pub use writer::{DiskGauges, Writer};
@@ -188,6 +190,9 @@ impl Office {
         match self.read(entry)? {
             Record::Received(mail) => Ok(Original::Mail(*mail)),
             Record::Queued(letter) => Ok(Original::Letter(*letter)),
+            Record::Asked(_) => {
+                Err(Failure::refused(format!("entry {entry} is a request; only its letter can be retried")))
+            }
             _ => Err(Failure::refused(format!("there is no entry {entry}"))),
         }
     }

@@ -28,6 +28,11 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// A whole line with its tabs, and with what [`one_line`] escapes made visible.
+pub fn visible(line: &str) -> String {
+    line.split('\t').map(|piece| one_line(piece, usize::MAX)).collect::<Vec<_>>().join("\t")
+}
+
 /// One line, `[untrusted LABEL: JSON]`, that marks a peer's data for the model.
 ///
 /// Brackets and line breaks inside the data become JSON escapes, so it can neither end the label nor forge one.

@@ -3,7 +3,9 @@
 mod escape;
 mod span;
 mod split;
+mod token;
 
-pub use escape::{one_line, untrusted};
+pub use escape::{one_line, untrusted, visible};
 pub use span::{parse_span, span};
 pub use split::{Unit, split};
+pub use token::{random_id, sha256_hex};

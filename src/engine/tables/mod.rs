@@ -1,5 +1,6 @@
 //! The containers that the engine's state is made of. None of them decides anything.
 
+mod approvals;
 mod history;
 mod ids;
 mod lanes;
@@ -8,6 +9,7 @@ mod names;
 mod notes;
 mod timers;
 
+pub use approvals::{Approval, Approvals};
 pub use history::{History, Past};
 pub use ids::{IdBlock, IdSet};
 pub use lanes::Lanes;

@@ -18,6 +18,8 @@ pub enum Timer {
     Budget(Tag),
     /// A channel may send again, after a rate limit or an open circuit.
     Pause(Name),
+    /// An approval has had no answer in time.
+    Expiry(EntryId),
     /// Look for what has grown too old.
     Sweep,
 }
