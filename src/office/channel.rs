@@ -186,6 +186,8 @@ pub struct NamedRoute {
 pub enum Fate {
     /// The network has it, under this id.
     Taken(String),
+    /// The network has only some of it. The other parts still go, and the letter is then listed as failed.
+    Flawed { receipt: String, reason: String },
     /// The letter ends here, with something to say. The receipt is there if the network has the part.
     Ends { receipt: Option<String>, ending: Ending },
 }

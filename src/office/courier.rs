@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Channel, Fate, Office, Switchboard};
-use crate::engine::{ChoreOrder, Ending, EntryId, Letter, Original, Outcome, Part, Position, Task};
+use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Original, Outcome, Part, Position, Task};
 use crate::failure::Failure;
 
 /// Blocks for as long as the network takes.
@@ -63,9 +63,21 @@ impl Sending<'_> {
     /// Call this before any step that the network might act on, with what it takes to repeat that step safely.
     /// It returns once `state` is on the disk. Saving `()` says that the part is known not to have left.
     pub fn save(&mut self, state: &impl Serialize) -> Result<(), Failure> {
+        self.save_with(state, |_| ())
+    }
+
+    /// As [`save`](Self::save), in one commit with whatever `also` records.
+    pub fn save_with(
+        &mut self,
+        state: &impl Serialize,
+        also: impl FnOnce(&mut Engine) + Send + 'static,
+    ) -> Result<(), Failure> {
         let (entry, state) = (self.entry, serde_json::to_value(state).map_err(Failure::invalid)?);
         self.position.state = Some(state.clone());
-        self.office.call(move |engine| engine.progress(entry, state))
+        self.office.call(move |engine| {
+            also(engine);
+            engine.progress(entry, state);
+        })
     }
 }
 
@@ -80,18 +92,23 @@ fn send(
         return Err(Failure::refused(format!("entry {entry} is not a letter")));
     };
     let mut sending = Sending { entry, letter, position, office };
+    let mut ending = Ending::new(Outcome::Sent, "");
     while sending.position.part < sending.letter.parts.len() {
         let receipt = match channel.send(&mut sending)? {
             Fate::Ends { receipt, ending } => return Ok((receipt, ending)),
             Fate::Taken(receipt) => receipt,
+            Fate::Flawed { receipt, reason } => {
+                ending = Ending::new(Outcome::Failed, reason);
+                receipt
+            }
         };
         let position = &mut sending.position;
         (position.part, position.state, position.previous) = (position.part + 1, None, Some(receipt.clone()));
         position.tried_before = false;
         if position.part == sending.letter.parts.len() {
-            return Ok((Some(receipt), Ending::new(Outcome::Sent, "")));
+            return Ok((Some(receipt), ending));
         }
         office.post(move |engine| engine.part_sent(entry, receipt));
     }
-    Ok((None, Ending::new(Outcome::Sent, "")))
+    Ok((None, ending))
 }

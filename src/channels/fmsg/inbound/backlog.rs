@@ -1,0 +1,212 @@
+//! Mail that catch-up has found and not yet stored. It is taken oldest first. What has to wait is only
+//! remembered by id: it is still in the inbox, and a restart finds it again.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::intake::{Intake, Taken};
+use crate::channels::fmsg::Fmsg;
+use crate::channels::fmsg::api::PAGE;
+use crate::channels::fmsg::wire::{Id, Message};
+use crate::engine::{Arrival, Engine};
+use crate::failure::Failure;
+use crate::office::Signal;
+
+/// Past this many, a message is asked for again when its turn comes.
+const MOST_KEPT_WHOLE: usize = 4000;
+/// A thread deeper than this is cut there, as if that were its root.
+const DEEPEST_THREAD: usize = 5000;
+/// After this many rounds, a thread that the host cannot show is taken to start where it stops.
+const TRIES_FOR_ANCESTORS: u8 = 5;
+
+#[derive(Default)]
+pub struct Backlog {
+    /// By sender, since the queue refuses by sender. Ids rise with time, and a parent's is below its child's.
+    waiting: BTreeMap<String, BTreeMap<Id, Waiting>>,
+    kept_whole: usize,
+}
+
+struct Waiting {
+    message: Option<Box<Message>>,
+    /// An inbox list showed it. A frame's message may never be listed.
+    listed: bool,
+    arrival: Arrival,
+    failures: u8,
+}
+
+impl Backlog {
+    /// False if it was already here, and listed if it is now.
+    pub fn add(&mut self, intake: &Intake, message: Message, listed: bool) -> bool {
+        let of_sender = self.waiting.entry(intake.sender(&message)).or_default();
+        if let Some(known) = of_sender.get_mut(&message.id) {
+            return listed && !std::mem::replace(&mut known.listed, true);
+        }
+        let (id, arrival) = (message.id, if listed { Arrival::Backlog } else { Arrival::Live });
+        let message = (self.kept_whole < MOST_KEPT_WHOLE).then(|| Box::new(message));
+        self.kept_whole += usize::from(message.is_some());
+        of_sender.insert(id, Waiting { message, listed, arrival, failures: 0 });
+        true
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = Id> {
+        self.waiting.values().flatten().filter(|(_, waiting)| waiting.listed).map(|(id, _)| *id)
+    }
+
+    /// Stores all that can be. A sender whose next message cannot be keeps the rest of theirs waiting too.
+    pub fn take(&mut self, channel: &Fmsg, intake: &Intake) -> Result<(), Failure> {
+        let first =
+            |(sender, waiting): (&String, &BTreeMap<Id, _>)| Some((*waiting.keys().next()?, sender.clone()));
+        let mut heads: BTreeMap<_, _> = self.waiting.iter().filter_map(first).collect();
+        while !heads.is_empty() && !channel.line.is_stopping() {
+            let mut batch = VecDeque::new();
+            while batch.len() < PAGE
+                && let Some((id, sender)) = heads.pop_first()
+            {
+                if self.prepare(channel, (&sender, id), &mut batch)? {
+                    let next = self.waiting.get(&sender).and_then(|waiting| waiting.range(id + 1..).next());
+                    heads.extend(next.map(|(id, _)| (*id, sender)));
+                }
+            }
+            for stuck in self.store(channel, intake, batch)? {
+                heads.retain(|_, sender| *sender != stuck);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a message in the batch. False if its sender must wait.
+    fn prepare(
+        &mut self,
+        channel: &Fmsg,
+        (sender, id): (&str, Id),
+        batch: &mut VecDeque<Item>,
+    ) -> Result<bool, Failure> {
+        let Some(waiting) = self.waiting.get(sender).and_then(|waiting| waiting.get(&id)) else {
+            return Ok(true);
+        };
+        let (listed, arrival) = (waiting.listed, waiting.arrival);
+        match waiting
+            .message
+            .as_deref()
+            .cloned()
+            .map_or_else(|| channel.api.message(id).map_err(Failure::from), Ok)
+        {
+            Ok(message) => batch.push_back(Item {
+                sender: sender.to_owned(),
+                message,
+                listed,
+                arrival,
+                line: Vec::new(),
+            }),
+            Err(failure) if failure.is_final() => self.remove(sender, id),
+            Err(failure) if failure.unsent => return Err(failure),
+            Err(_) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Gives the senders who must wait.
+    fn store(
+        &mut self,
+        channel: &Fmsg,
+        intake: &Intake,
+        mut batch: VecDeque<Item>,
+    ) -> Result<Vec<String>, Failure> {
+        let mut stuck = Vec::new();
+        while !batch.is_empty() {
+            let rules = intake.clone();
+            let (done, rest, obstacle) =
+                channel.context.office.call(move |engine| store_some(engine, &rules, batch))?;
+            batch = rest;
+            for (item, taken) in done {
+                self.remove(&item.sender, item.message.id);
+                if let Taken::Done(Some(event)) = taken {
+                    channel.context.switchboard.signal(Signal::Event(event));
+                }
+            }
+            let Some(blocked) = batch.front_mut() else { break };
+            if matches!(obstacle, Some(Taken::NeedsAncestors)) && self.trace(channel, intake, blocked)? {
+                continue;
+            }
+            let sender = blocked.sender.clone();
+            batch.retain(|item| item.sender != sender);
+            stuck.push(sender);
+        }
+        Ok(stuck)
+    }
+
+    /// Asks the host for the item's ancestors, up to one that we know. False if that must be tried again later.
+    fn trace(&mut self, channel: &Fmsg, intake: &Intake, item: &mut Item) -> Result<bool, Failure> {
+        let (mut line, mut next) = (Vec::new(), item.message.pid);
+        while let Some(id) = next.take() {
+            line.push(id);
+            let account = intake.account.clone();
+            if line.len() >= DEEPEST_THREAD
+                || channel.context.office.peek(move |engine| account.place(engine, id))?.is_some()
+            {
+                break;
+            }
+            match channel.api.message(id).map_err(Failure::from) {
+                Ok(ancestor) => next = ancestor.pid,
+                Err(failure) if failure.is_final() => {}
+                Err(failure) if failure.unsent => return Err(failure),
+                Err(_) => {
+                    let waiting = self
+                        .waiting
+                        .get_mut(&item.sender)
+                        .and_then(|waiting| waiting.get_mut(&item.message.id));
+                    if let Some(waiting) = waiting.filter(|waiting| waiting.failures < TRIES_FOR_ANCESTORS) {
+                        waiting.failures += 1;
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+        line.reverse();
+        item.line = line;
+        Ok(true)
+    }
+
+    fn remove(&mut self, sender: &str, id: Id) {
+        let Some(of_sender) = self.waiting.get_mut(sender) else { return };
+        self.kept_whole -=
+            usize::from(of_sender.remove(&id).is_some_and(|waiting| waiting.message.is_some()));
+        if of_sender.is_empty() {
+            self.waiting.remove(sender);
+        }
+    }
+}
+
+struct Item {
+    sender: String,
+    message: Message,
+    listed: bool,
+    arrival: Arrival,
+    /// Its ancestors, oldest first, once they have been traced.
+    line: Vec<Id>,
+}
+
+type Stored = (Vec<(Item, Taken)>, VecDeque<Item>, Option<Taken>);
+
+/// Goes up to the first item that cannot be taken. Gives those before it, the rest, and the obstacle.
+fn store_some(engine: &mut Engine, intake: &Intake, mut batch: VecDeque<Item>) -> Stored {
+    let (mut done, mut obstacle) = (Vec::new(), None);
+    while let Some(item) = batch.pop_front() {
+        intake.account.learn_line(engine, &item.line);
+        match intake.take(engine, &item.message, item.arrival) {
+            taken @ Taken::Done(_) => done.push((item, taken)),
+            other => {
+                obstacle = Some(other);
+                batch.push_front(item);
+                break;
+            }
+        }
+    }
+    let listed = done.iter().filter(|(item, _)| item.listed).map(|(item, _)| item.message.id).collect();
+    // After the records that store them: a crash between the two only has them listed again.
+    engine.mark(&intake.account.listed, listed);
+    (done, batch, obstacle)
+}

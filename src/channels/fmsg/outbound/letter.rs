@@ -1,0 +1,223 @@
+//! Making a letter, which needs no network, and later working out what each of its parts replies to.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Audience;
+use super::filename::distinct_filenames;
+use crate::channels::fmsg::account::Account;
+use crate::channels::fmsg::inbound::Detail;
+use crate::channels::fmsg::places::Branch;
+use crate::channels::fmsg::wire::{self, Id};
+use crate::channels::fmsg::{Fmsg, NAME, address};
+use crate::engine::{Letter, Mail, Part};
+use crate::failure::Failure;
+use crate::office::{Address, Message};
+use crate::redact::redact;
+use crate::text::Unit;
+
+const USUAL_TOPIC: &str = "OpenClaw";
+const LONGEST_TOPIC: usize = 255;
+/// How far back the lists are searched for a thread that we do not remember.
+const RECENT: usize = 50;
+
+#[derive(Default)]
+pub struct Proactive {
+    pub new_thread: bool,
+    pub topic: Option<String>,
+    /// Someone waits to hear the message's id.
+    pub report: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    /// Whose session it belongs to.
+    pub peer: String,
+    /// As far as is known when the letter is made.
+    pub audience: Audience,
+    pub thread: Wish,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_reply: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub report: bool,
+}
+
+/// Where its first part is to go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Wish {
+    Reply {
+        account: String,
+        parent: Id,
+        branch: Branch,
+    },
+    /// Under this message or at the end of this branch, if the recipient is on it. Otherwise in the
+    /// latest thread with the recipient alone, or else a new one.
+    Continue {
+        parent: Option<Id>,
+        branch: Option<Branch>,
+        topic: String,
+    },
+    Root {
+        topic: String,
+    },
+}
+
+/// Where one part goes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Destination {
+    pub parent: Option<Id>,
+    pub audience: Audience,
+}
+
+impl Fmsg {
+    pub(in crate::channels::fmsg) fn reply_to(
+        &self,
+        mail: &Mail,
+        message: Message,
+        no_reply: bool,
+    ) -> Result<Letter, Failure> {
+        let Detail { account, id, branch, audience, .. } = Detail::of(mail)?;
+        let thread = Wish::Reply { account, parent: id, branch };
+        let route = Route { peer: mail.sender.id.clone(), audience, thread, no_reply, report: false };
+        Ok(self.letter(mail.conversation.clone(), route, message))
+    }
+
+    pub(in crate::channels::fmsg) fn letter_to(
+        &self,
+        to: &Address,
+        message: Message,
+        how: Proactive,
+    ) -> Result<Letter, Failure> {
+        let named = to.to.clone().filter(|to| !to.trim().is_empty()).or_else(|| self.settings().home.clone());
+        let named = named.ok_or_else(|| {
+            Failure::invalid("no recipient is given, and channels.fmsg.homeChannel is not set")
+        })?;
+        let recipient = address::target(&named)?;
+        let topic = how
+            .topic
+            .map(|topic| redact(topic.trim()).replace(char::is_control, " "))
+            .filter(|topic| !topic.is_empty());
+        let topic = topic
+            .map_or(USUAL_TOPIC.into(), |topic| topic[..topic.floor_char_boundary(LONGEST_TOPIC)].to_owned());
+        let (parent, branch) = (
+            to.reply_to_id.as_ref().and_then(|id| id.parse().ok()),
+            to.thread_id.as_deref().and_then(Branch::parse),
+        );
+        let thread =
+            if how.new_thread { Wish::Root { topic } } else { Wish::Continue { parent, branch, topic } };
+        let (peer, audience) = (address::identity(&recipient), Audience::only(&recipient));
+        Ok(self.letter(
+            peer.clone(),
+            Route { peer, audience, thread, no_reply: false, report: how.report },
+            message,
+        ))
+    }
+
+    pub(super) fn letter(&self, lane: String, route: Route, message: Message) -> Letter {
+        let most = self.settings().message_max;
+        let mut parts = message.into_parts(most, Unit::Bytes);
+        let us = self.known_account();
+        let at_home = route
+            .audience
+            .everyone()
+            .all(|to| us.as_ref().is_some_and(|us| address::same_host(to, &us.address)));
+        if let Some(last) = parts.last_mut() {
+            let names = distinct_filenames(last.files.iter().map(|file| &*file.name));
+            last.files.iter_mut().zip(names).for_each(|(file, name)| file.name = name);
+            // Another host bounces a message that is too large, and would take the text with the files.
+            let size = last.files.iter().map(|file| file.size).sum::<u64>() + last.text.len() as u64;
+            if !at_home && size > most as u64 {
+                let alone: Vec<_> = last
+                    .files
+                    .drain(..)
+                    .map(|file| Part { text: String::new(), files: vec![file] })
+                    .collect();
+                parts.retain(|part| !part.text.is_empty());
+                parts.extend(alone);
+            }
+        }
+        let to = route.audience.everyone().map(String::as_str).collect::<Vec<_>>().join(", ");
+        Letter { channel: NAME.into(), to, lane, parts, route: json!(route), ..Letter::default() }
+    }
+
+    /// `previous` is our own message that this part follows.
+    pub(super) fn destination(
+        &self,
+        account: &Arc<Account>,
+        route: &Route,
+        previous: Option<Id>,
+    ) -> Result<Destination, Failure> {
+        let stored = |parent| Destination { parent, audience: route.audience.clone() };
+        let parent = match (&route.thread, previous) {
+            (Wish::Reply { account: then, .. }, _) if !address::same(then, &account.address) => {
+                return Err(Failure::refused(format!(
+                    "it answers mail to {then}, which is no longer our address"
+                )));
+            }
+            (_, Some(parent)) | (&Wish::Reply { parent, .. }, None) => parent,
+            (Wish::Continue { parent, branch, .. }, None) => {
+                return Ok(self
+                    .thread_to_continue(account, route, *parent, *branch)?
+                    .unwrap_or_else(|| stored(None)));
+            }
+            (Wish::Root { .. }, None) => return Ok(stored(None)),
+        };
+        match self.api.message(parent).map_err(Failure::from) {
+            Ok(message) if message.terminal => {
+                Err(Failure::refused(format!("message {parent} is terminal, and takes no reply")))
+            }
+            Ok(message) => Ok(self.under(account, &message).unwrap_or_else(|| stored(Some(parent)))),
+            Err(failure) if failure.unsent || previous.is_some() && !failure.is_final() => Err(failure),
+            Err(failure) => {
+                log::warn!(
+                    "fmsg cannot look up message {parent}, so the reply takes the stored route: {failure}"
+                );
+                let mut destination = stored(Some(parent));
+                destination.audience.batch.take_if(|_| previous.is_some());
+                Ok(destination)
+            }
+        }
+    }
+
+    /// `None` if nobody else is on it.
+    fn under(&self, account: &Account, parent: &wire::Message) -> Option<Destination> {
+        let audience = Audience::of(parent, &account.address);
+        (!audience.to.is_empty()).then_some(Destination { parent: Some(parent.id), audience })
+    }
+
+    fn thread_to_continue(
+        &self,
+        account: &Arc<Account>,
+        route: &Route,
+        parent: Option<Id>,
+        branch: Option<Branch>,
+    ) -> Result<Option<Destination>, Failure> {
+        let (ours, peer) = (account.clone(), route.peer.clone());
+        let (named, latest) = self.context.office.peek(move |engine| {
+            (parent.or_else(|| ours.tip(engine, branch?)), engine.notes().get::<Id>(&ours.direct, &peer))
+        })?;
+        let recipient = route.audience.to.first().map_or("", String::as_str);
+        let open = |message: &wire::Message| {
+            self.under(account, message)
+                .filter(|_| !(message.is_draft() || message.terminal || message.is_carrier()))
+        };
+        let look_up = |id: Option<Id>| match id.map(|id| self.api.message(id).map_err(Failure::from)) {
+            Some(Ok(message)) => Ok(open(&message)),
+            Some(Err(failure)) if !failure.is_final() => Err(failure),
+            _ => Ok(None),
+        };
+        if let Some(named) = look_up(named)?.filter(|named| named.audience.includes(recipient)) {
+            return Ok(Some(named));
+        }
+        if let Some(latest) = look_up(latest)?.filter(|latest| latest.audience.is_only(recipient)) {
+            return Ok(Some(latest));
+        }
+        let recent = [self.api.inbox(0, RECENT)?, self.api.sent(RECENT)?].concat();
+        let one_to_one = recent.iter().filter_map(open).filter(|found| found.audience.is_only(recipient));
+        Ok(one_to_one.max_by_key(|found| found.parent))
+    }
+}
