@@ -2,6 +2,9 @@
 
 mod commands;
 mod config_reading;
+mod fmsg;
+mod ledger;
+mod link;
 mod logging;
 mod net;
 mod redaction;
