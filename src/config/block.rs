@@ -1,5 +1,7 @@
 //! One object of the config file: where each value comes from, and which keys nobody asked for.
 
+use std::path::PathBuf;
+
 use serde_json::{Map, Value};
 
 use super::{ConfigError, Source};
@@ -65,6 +67,11 @@ impl<'a> Block<'a> {
     /// A variable that belongs to no key, such as `NO_PROXY`.
     pub fn variable(&self, name: &str) -> Option<&'a str> {
         self.source.variable(name)
+    }
+
+    /// A file of that name beside the config file.
+    pub fn in_home(&self, name: &str) -> PathBuf {
+        self.source.dir.join(name)
     }
 
     /// `why` follows the name of the key or variable, as in "must be an address such as @me@example.com".

@@ -25,6 +25,17 @@ pub struct Credential {
     pub source: String,
     /// The file to watch for a rotated value.
     pub file: Option<PathBuf>,
+    /// Where in that file the value is, if the file is JSON.
+    pointer: Option<String>,
+}
+
+impl Credential {
+    /// What its file holds now. `None` if it has no file, or no value there at this moment.
+    pub fn read_again(&self) -> Option<Secret> {
+        let text = read_private(self.file.as_ref()?, 20 * MAX_BYTES).ok()?;
+        let text = pick(text, self.pointer.as_deref()).ok()?;
+        Some(text.trim()).filter(|text| !text.is_empty() && !text.contains(char::is_control)).map(Secret::new)
+    }
 }
 
 impl Block<'_> {
@@ -59,7 +70,7 @@ impl Block<'_> {
             Found::new(Some(&text), "config".into())
         };
         let value = found.text.map(|text| self.checked(key, text.trim(), &found.source)).transpose()?;
-        Ok(Some(Credential { value, source: found.source, file: found.file }))
+        Ok(Some(Credential { value, source: found.source, file: found.file, pointer: found.pointer }))
     }
 
     /// A credential that is needed from the start, and so cannot wait for the plugin.
@@ -150,11 +161,12 @@ struct Found {
     text: Option<String>,
     source: String,
     file: Option<PathBuf>,
+    pointer: Option<String>,
 }
 
 impl Found {
     fn new(text: Option<&str>, source: String) -> Self {
-        Self { text: text.map(String::from), source, file: None }
+        Self { text: text.map(String::from), source, file: None, pointer: None }
     }
 }
 
@@ -176,23 +188,27 @@ fn from_file(provider: &mut Block, id: &str) -> Result<Found, ConfigError> {
     let path = provider.path("path")?.ok_or_else(|| provider.missing("path"))?;
     let single = provider.choice("mode", &[("json", false), ("singleValue", true)])?.unwrap_or(false);
     let limit = provider.number("maxBytes", 1..=20 * MAX_BYTES)?.unwrap_or(MAX_BYTES);
-    let pick = |text: String| match (single, id) {
+    let value = |text: String| match (single, id) {
         (true, "value") => Ok(text),
         (true, _) => Err("holds a single value, so the reference's id must be \"value\"".into()),
         (false, _) if !id.starts_with('/') => {
             Err("is read as JSON, so the reference's id must start with /; or set mode: \"singleValue\""
                 .into())
         }
-        (false, _) => {
-            let json: Value = serde_json::from_str(&text).map_err(|error| format!("is not JSON: {error}"))?;
-            let found = json.pointer(id).and_then(Value::as_str);
-            found.map(String::from).ok_or_else(|| format!("has no text at {}", id.escape_debug()))
-        }
+        (false, _) => pick(text, Some(id)),
     };
     let text = read_private(&path, limit)
-        .and_then(pick)
+        .and_then(value)
         .map_err(|why| provider.invalid("path", format!("{} {why}", path.display())))?;
-    Ok(Found { text: Some(text), source: format!("file {}", path.display()), file: Some(path) })
+    let (source, pointer) = (format!("file {}", path.display()), (!single).then(|| id.to_owned()));
+    Ok(Found { text: Some(text), source, file: Some(path), pointer })
+}
+
+fn pick(text: String, pointer: Option<&str>) -> Result<String, String> {
+    let Some(pointer) = pointer else { return Ok(text) };
+    let json: Value = serde_json::from_str(&text).map_err(|error| format!("is not JSON: {error}"))?;
+    let found = json.pointer(pointer).and_then(Value::as_str);
+    found.map(String::from).ok_or_else(|| format!("has no text at {}", pointer.escape_debug()))
 }
 
 fn read_private(path: &Path, limit: u64) -> Result<String, String> {

@@ -36,7 +36,7 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
 pub struct Source {
     pub(super) root: Value,
     pub(super) file: PathBuf,
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     env: Env,
     warnings: RefCell<Vec<String>>,
     variables_used: RefCell<BTreeSet<String>>,

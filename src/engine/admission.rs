@@ -77,6 +77,10 @@ impl Engine {
         self.state.open_detached
     }
 
+    pub fn is_long_task(&self, entry: EntryId) -> bool {
+        self.state.inbound.get(&entry).is_some_and(|mail| mail.detached)
+    }
+
     pub(super) fn queue_is_full(&self) -> Option<&'static str> {
         self.closed
             .or((self.state.open() >= self.state.limits.queue).then_some("the queue is full (maxQueue)"))

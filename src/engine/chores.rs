@@ -135,6 +135,14 @@ impl Engine {
         }
     }
 
+    /// Whether the channel is cooling down after its sends kept failing.
+    pub fn is_circuit_open(&self, channel: &str) -> bool {
+        self.state.names.find(channel).is_some_and(|channel| {
+            self.chores.circuits.get(&channel).is_some_and(Circuit::is_open)
+                && self.timers.due(Timer::Pause(channel)).is_some()
+        })
+    }
+
     pub(super) fn wake_chore(&mut self, entry: EntryId) {
         if let Some((channel, chore, _)) = self.state.chore_of(entry) {
             self.state.lanes(channel, chore).wake(entry);

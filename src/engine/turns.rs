@@ -1,6 +1,6 @@
 //! Which mail the agent works on, and what follows when a turn ends.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::limits::MINUTE;
 use super::record::{Ending, EntryId, Outcome, Record, tidy_reason};
@@ -85,6 +85,20 @@ impl Engine {
 
     pub fn owners(&self) -> &[String] {
         &self.state.owners
+    }
+
+    /// One entry of each of the channel's conversations where mail waits for an agent. Long tasks do not count.
+    pub fn waiting_conversations(&self, channel: &str) -> Vec<EntryId> {
+        let (channel, linked) = (self.state.names.find(channel), self.scheduler.is_linked());
+        let mut oldest = BTreeMap::new();
+        for (entry, mail) in &self.state.inbound {
+            let waits = mail.stage == Stage::Waiting || (mail.stage == Stage::Running && !linked);
+            if waits && Some(mail.channel) == channel && !mail.detached {
+                let known = oldest.entry(mail.conversation).or_insert(*entry);
+                *known = *entry.min(known);
+            }
+        }
+        oldest.into_values().collect()
     }
 
     pub fn tool_ran(&mut self, turn: &str) -> Result<(), Failure> {
