@@ -2,6 +2,7 @@
 
 mod approvals;
 pub mod control;
+pub mod http;
 mod notices;
 mod owner;
 mod settings;

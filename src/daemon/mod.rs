@@ -3,6 +3,7 @@
 mod settings;
 mod watchdog;
 
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use signal_hook::iterator::Signals;
 pub use settings::{LinkSettings, Settings};
 
 use crate::agent::link::Link;
-use crate::api::{Command, Services, control};
+use crate::api::{Command, Services, control, http};
 use crate::config::Home;
 use crate::engine::{Effect, Engine};
 use crate::exit::{self, Exit};
@@ -60,9 +61,11 @@ pub fn run(home: &Home) -> Result<(), Exit> {
     // Callers that come during replay wait in the socket's backlog.
     let control_socket = listen(&home.control_socket(), None)?;
     let link_socket = listen(&settings.link.path, settings.link.group)?;
+    let http_socket = settings.api.listen.map(listen_for_http).transpose()?;
     let mut daemon = Daemon::start(home, settings, commands)?;
     daemon.services.link.serve(link_socket);
     control::start(control_socket, daemon.services.clone());
+    http_socket.into_iter().for_each(|socket| http::start(socket, daemon.services.clone()));
     log::info!("clawpost {} is running in {}", env!("CARGO_PKG_VERSION"), home.dir().display());
 
     daemon.serve(&received);
@@ -131,6 +134,10 @@ impl Daemon {
             new.link = self.settings.link.clone();
             new.warnings.push("the change to link takes effect after `clawpost stop`".into());
         }
+        if new.api.listen != self.settings.api.listen {
+            Arc::make_mut(&mut new.api).listen = self.settings.api.listen;
+            new.warnings.push("the change to http.listen takes effect after `clawpost stop`".into());
+        }
         let (switchboard, same_network) = (&self.services.switchboard, new.net == self.settings.net);
         for (name, channel) in switchboard.all() {
             let settings = new.channels.get(name.as_str());
@@ -186,6 +193,14 @@ fn open_channels(settings: &Settings, context: &Context) {
 fn listen(path: &Path, group: Option<u32>) -> Result<UnixListener, Exit> {
     local::listen(path, group)
         .map_err(Exit::cannot(exit::CONFIG, format_args!("listen on {}", path.display())))
+}
+
+fn listen_for_http(address: SocketAddr) -> Result<TcpListener, Exit> {
+    let listener = TcpListener::bind(address).and_then(|listener| {
+        log::info!("serving http://{}", listener.local_addr()?);
+        Ok(listener)
+    });
+    listener.map_err(Exit::cannot(exit::CONFIG, format_args!("listen on {address} (http.listen)")))
 }
 
 fn forward_signals(commands: Sender<Command>) -> Result<(), Exit> {

@@ -163,6 +163,10 @@ impl Engine {
         self.closed = low.then_some("the disk is nearly full");
     }
 
+    pub fn has_disk_room(&self) -> bool {
+        self.closed.is_none()
+    }
+
     /// No more turns start. Replies still leave.
     pub fn begin_stop(&mut self) {
         self.stopping = true;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Channel, Fate, Office, Switchboard};
+use super::{Channel, Fate, Latencies, Office, Switchboard};
 use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Original, Outcome, Part, Position, Task};
 use crate::failure::Failure;
 
@@ -18,7 +18,8 @@ pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
             office.post_then(permit, move |engine| engine.fetched(entry, body), drop);
         }
         Task::Send(position) => {
-            let (receipt, result) = match channel.and_then(|channel| send(&*channel, office, entry, position))
+            let (receipt, result) = match channel
+                .and_then(|channel| send(&*channel, office, switchboard.latencies(), entry, position))
             {
                 Ok((receipt, ending)) => (receipt, Ok(ending)),
                 Err(failure) => (None, Err(failure)),
@@ -85,16 +86,18 @@ impl Sending<'_> {
 fn send(
     channel: &dyn Channel,
     office: &Office,
+    latencies: &Latencies,
     entry: EntryId,
     position: Position,
 ) -> Result<(Option<String>, Ending), Failure> {
     let Original::Letter(letter) = office.original(entry)? else {
         return Err(Failure::refused(format!("entry {entry} is not a letter")));
     };
+    let name = letter.channel.clone();
     let mut sending = Sending { entry, letter, position, office };
     let mut ending = Ending::new(Outcome::Sent, "");
     while sending.position.part < sending.letter.parts.len() {
-        let receipt = match channel.send(&mut sending)? {
+        let receipt = match latencies.measure(&name, || channel.send(&mut sending))? {
             Fate::Ends { receipt, ending } => return Ok((receipt, ending)),
             Fate::Taken(receipt) => receipt,
             Fate::Flawed { receipt, reason } => {

@@ -6,6 +6,7 @@ mod channel;
 mod clock;
 pub mod courier;
 mod desk;
+mod latency;
 mod message;
 mod notice;
 mod pool;
@@ -26,6 +27,7 @@ pub use channel::{
 pub use clock::wall_time;
 pub use courier::Sending;
 pub use desk::{Opened, open};
+pub use latency::{Histogram, LATENCY_BOUNDS_MS, Latencies};
 pub use message::{MAX_FILES, MAX_TEXT, Message, media_type_of, send_key};
 pub use notice::{Asking, LinkTemplate, Notice, iso_time, quoted};
 pub use pool::{Pool, serve, spawn};

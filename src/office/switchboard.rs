@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use super::{Channel, SessionEvent, lock};
+use super::{Channel, Latencies, SessionEvent, lock};
 use crate::failure::Failure;
 use crate::redact::Secret;
 use crate::text::one_line;
@@ -21,6 +21,7 @@ struct Shared {
     channels: Mutex<BTreeMap<String, Arc<dyn Channel>>>,
     /// Kept for a channel that a reload opens anew.
     secrets: Mutex<BTreeMap<String, Secret>>,
+    latencies: Latencies,
     listener: Box<dyn Fn(Signal) + Send + Sync>,
 }
 
@@ -30,6 +31,7 @@ impl Switchboard {
         Self(Arc::new(Shared {
             channels: Mutex::default(),
             secrets: Mutex::default(),
+            latencies: Latencies::default(),
             listener: Box::new(listener),
         }))
     }
@@ -73,6 +75,10 @@ impl Switchboard {
             lock(&self.0.secrets).insert(name.to_owned(), secret.clone());
             channel.take_secret(secret);
         }
+    }
+
+    pub fn latencies(&self) -> &Latencies {
+        &self.0.latencies
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -11,6 +11,8 @@ use crate::text::{random_id, sha256_hex};
 
 /// The gateway's limit.
 pub const MAX_BODY: usize = 256 << 10;
+/// The plugin's tool gate knows a notice's turn by this name, so every hook has it.
+const NAME: &str = "clawpost";
 const BODY_UNITS: usize = 8000;
 const TITLE_UNITS: usize = 500;
 const OPENING: &str = "clawpost notice. Pass it on to the user, and copy each link and id unchanged. \
@@ -58,7 +60,7 @@ impl Hook {
         let (title, body) = (cut(&notice.title, TITLE_UNITS), cut(&notice.body, BODY_UNITS));
         Self {
             message: notice.framed(OPENING, &title, &body, route.link.as_ref()),
-            name: Some("clawpost".into()),
+            name: Some(NAME.into()),
             agent_id: route.agent_id.clone(),
             deliver: Some(true),
             channel: Some(route.channel.clone()),
@@ -75,13 +77,14 @@ impl Hook {
                 "deliver must be true or false, and name, agentId, channel, to and accountId text",
             )
         })?;
-        // The tool gate knows a notice's turn by the session that the gateway makes for it.
+        // In a session of the client's choosing, the turn would escape the tool gate.
         if let Some(member) = hook.others.keys().find(|member| member.starts_with("session")) {
             let member = crate::text::one_line(member, 40);
             return Err(Failure::invalid(format!("{member} is not allowed: each hook gets its own session")));
         }
         hook.others
             .retain(|member, _| ["wakeMode", "model", "thinking", "timeoutSeconds"].contains(&&**member));
+        hook.name = Some(NAME.into());
         hook.message = redact(&hook.message).into_owned();
         hook.agent_id = hook.agent_id.or_else(|| route.agent_id.clone());
         for member in [&mut hook.channel, &mut hook.to] {
