@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Channel, Fate, Latencies, Office, Switchboard};
 use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Original, Outcome, Part, Position, Task};
 use crate::failure::Failure;
+use crate::ledger::Millis;
 
 /// Blocks for as long as the network takes.
 pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
@@ -49,6 +50,10 @@ impl Sending<'_> {
     /// The part to send now.
     pub fn part(&self) -> &Part {
         &self.letter.parts[self.position.part]
+    }
+
+    pub fn time_of_day(&self) -> Millis {
+        self.office.time_of_day()
     }
 
     pub fn route<T: DeserializeOwned>(&self) -> Result<T, Failure> {

@@ -2,8 +2,10 @@
 //! thread reaches them. Also the contract that a channel fulfils.
 
 mod allowance;
+mod batch;
 mod channel;
 mod clock;
+mod compaction;
 pub mod courier;
 mod desk;
 mod latency;
@@ -20,11 +22,13 @@ use std::time::Duration;
 use crossbeam_channel::bounded;
 
 pub use allowance::{Allowance, Permit};
+pub use batch::{Batch, Committed, Committer, Decider, replay};
 pub use channel::{
     Address, Brief, Channel, Context, Fate, Gate, Health, Kind, NamedRoute, Profile, SessionEvent, Settings,
     ToolCall, Turn, read_send_limits,
 };
 pub use clock::wall_time;
+pub use compaction::{Copied, Swapped};
 pub use courier::Sending;
 pub use desk::{Opened, open};
 pub use latency::{Histogram, LATENCY_BOUNDS_MS, Latencies};
@@ -36,7 +40,7 @@ pub use writer::{DiskGauges, Writer};
 
 use crate::engine::{Engine, EntryId, Mail, Original, Record};
 use crate::failure::Failure;
-use crate::ledger::{Files, Reader, Seq};
+use crate::ledger::{Files, Millis, Reader, Seq};
 
 /// How much may be on its way to the disk before those who post have to wait.
 const UNCOMMITTED_BYTES: usize = 2 << 20;
@@ -58,6 +62,15 @@ pub enum Step {
 /// Wherever jobs go: the engine's thread, or a simulation. A job that is dropped was never committed.
 pub trait Desk: Send + Sync {
     fn submit(&self, job: Job);
+
+    /// For a caller that will block until the job is done. A desk with no thread must do it now.
+    fn submit_awaited(&self, job: Job) {
+        self.submit(job);
+    }
+
+    fn time_of_day(&self) -> Millis {
+        wall_time()
+    }
 }
 
 #[derive(Clone)]
@@ -79,7 +92,7 @@ impl Office {
         decide: impl FnOnce(&mut Engine) -> R + Send + 'static,
     ) -> Result<R, Failure> {
         let (answer, answered) = bounded(1);
-        self.post_then(self.reserve(0), decide, move |result| _ = answer.send(result));
+        self.desk.submit_awaited(job(self.reserve(0), decide, move |result| _ = answer.send(result)));
         answered.recv().map_err(|_| stopping())
     }
 
@@ -95,13 +108,7 @@ impl Office {
         decide: impl FnOnce(&mut Engine) -> R + Send + 'static,
         then: impl FnOnce(R) + Send + 'static,
     ) {
-        self.submit_once(move |engine| {
-            let result = decide(engine);
-            Step::Then(Box::new(move || {
-                then(result);
-                drop(permit);
-            }))
-        });
+        self.desk.submit(job(permit, decide, then));
     }
 
     /// Waits for room to post about this many bytes. This is how a slow or full disk pushes back.
@@ -128,10 +135,10 @@ impl Office {
         look: impl FnOnce(&Engine) -> R + Send + 'static,
     ) -> Result<R, Failure> {
         let (answer, answered) = bounded(1);
-        self.submit_once(move |engine| {
+        self.desk.submit_awaited(once(move |engine| {
             let _ = answer.send(look(engine));
             Step::Done
-        });
+        }));
         answered.recv().map_err(|_| stopping())
     }
 
@@ -169,6 +176,10 @@ impl Office {
     pub fn retry(&self, entry: EntryId) -> Result<EntryId, Failure> {
         let original = self.original(entry)?;
         self.call(move |engine| engine.retry(entry, original))?
+    }
+
+    pub fn time_of_day(&self) -> Millis {
+        self.desk.time_of_day()
     }
 
     pub fn files(&self) -> &Files {
@@ -209,11 +220,25 @@ impl Office {
             _ => Err(Failure::refused(format!("entry {entry} is not mail"))),
         }
     }
+}
 
-    fn submit_once(&self, job: impl FnOnce(&mut Engine) -> Step + Send + 'static) {
-        let mut job = Some(job);
-        self.desk.submit(Box::new(move |engine| job.take().map_or(Step::Done, |job| job(engine))));
-    }
+fn job<R: Send + 'static>(
+    permit: Permit,
+    decide: impl FnOnce(&mut Engine) -> R + Send + 'static,
+    then: impl FnOnce(R) + Send + 'static,
+) -> Job {
+    once(move |engine| {
+        let result = decide(engine);
+        Step::Then(Box::new(move || {
+            then(result);
+            drop(permit);
+        }))
+    })
+}
+
+fn once(job: impl FnOnce(&mut Engine) -> Step + Send + 'static) -> Job {
+    let mut job = Some(job);
+    Box::new(move |engine| job.take().map_or(Step::Done, |job| job(engine)))
 }
 
 fn stopping() -> Failure {

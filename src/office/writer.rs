@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
-use super::{AfterCommit, Office, spawn, wall_time};
-use crate::engine::{Compaction, Effect, Output};
+use super::{Batch, Committed, Committer, Copied, Office, Swapped, spawn, wall_time};
+use crate::engine::{Compaction, Effect};
 use crate::exit;
-use crate::ledger::{Disk, DiskFile, Error, Ledger, Millis, Rewrite};
+use crate::ledger::{Disk, Error};
 
 const RETRY_FULL_DISK: Duration = Duration::from_secs(1);
 
@@ -29,15 +29,9 @@ pub struct DiskGauges {
     pub commit_nanos: AtomicU64,
 }
 
-pub(super) struct Batch {
-    pub at: Millis,
-    pub output: Output,
-    pub then: Vec<AfterCommit>,
-}
-
 enum Order {
     Commit(Batch),
-    Adopt(Box<Rewrite>, Sender<Result<Arc<dyn DiskFile>, Error>>),
+    Swap(Box<Copied>, Sender<Result<Swapped, Error>>),
     Close(Sender<()>),
 }
 
@@ -54,7 +48,7 @@ impl Writer {
     }
 
     pub(super) fn start(
-        ledger: Ledger,
+        committer: Committer,
         office: Office,
         carry_out: impl FnMut(Effect) + Send + 'static,
     ) -> Self {
@@ -63,7 +57,7 @@ impl Writer {
         let handle = writer.clone();
         spawn("ledger", move || {
             // After a failed fsync the kernel may have dropped the data, and a second try would not say so.
-            if let Err(error) = writer.write(ledger, &waiting, &office, carry_out) {
+            if let Err(error) = writer.write(committer, &waiting, &office, carry_out) {
                 exit::die(exit::DISK, format_args!("{error}; nothing unsynced was acknowledged"));
             }
         });
@@ -76,54 +70,40 @@ impl Writer {
 
     fn write(
         &self,
-        mut ledger: Ledger,
+        mut committer: Committer,
         orders: &Receiver<Order>,
         office: &Office,
         mut carry_out: impl FnMut(Effect),
     ) -> Result<(), Error> {
-        let mut batches = Vec::new();
         while let Ok(first) = orders.recv() {
             let (mut other, mut written) = (None, false);
             for order in std::iter::once(first).chain(orders.try_iter()) {
-                let Order::Commit(Batch { at, output, then }) = order else {
+                let Order::Commit(batch) = order else {
                     other = Some(order);
                     break;
                 };
-                written |= !output.records.is_empty();
-                output.records.iter().try_for_each(|(seq, record)| ledger.append(*seq, at, record))?;
-                batches.push((then, output.effects));
+                written |= !batch.output.records.is_empty();
+                committer.stage(batch)?;
             }
-            if written {
-                self.sync(&mut ledger)?;
-            }
-            for (then, effects) in batches.drain(..) {
-                then.into_iter().for_each(|after| after());
-                for effect in effects {
-                    match effect {
-                        Effect::Compact(plan) => self.compact(plan, ledger.disk(), office),
-                        Effect::Warn(message) => log::warn!("{message}"),
-                        effect => carry_out(effect),
-                    }
-                }
-            }
+            let committed = if written { self.sync(&mut committer) } else { committer.commit() };
+            committed?.release(|effect| match effect {
+                Effect::Compact(plan) => self.compact(plan, committer.ledger().disk(), office),
+                Effect::Warn(message) => log::warn!("{message}"),
+                effect => carry_out(effect),
+            });
             match other {
-                Some(Order::Adopt(rewrite, done)) => _ = done.send(ledger.adopt(*rewrite, wall_time())?),
-                Some(Order::Close(done)) => {
-                    return match ledger.close(wall_time()) {
-                        Ok(()) | Err(Error::Full(_)) => Ok(_ = done.send(())),
-                        Err(error) => Err(error),
-                    };
-                }
+                Some(Order::Swap(copied, done)) => _ = done.send(committer.swap(*copied, wall_time())?),
+                Some(Order::Close(done)) => return committer.close(wall_time()).map(|()| _ = done.send(())),
                 Some(Order::Commit(_)) | None => {}
             }
         }
         Ok(())
     }
 
-    fn sync(&self, ledger: &mut Ledger) -> Result<(), Error> {
+    fn sync(&self, committer: &mut Committer) -> Result<Committed, Error> {
         loop {
             let began = Instant::now();
-            match ledger.commit() {
+            match committer.commit() {
                 Err(error @ Error::Full(_)) => {
                     if !self.gauges.full.swap(true, Relaxed) {
                         log::error!("{error}; nothing is acknowledged until there is room");
@@ -145,21 +125,13 @@ impl Writer {
     /// The copying has its own thread. The writer stops only to add the last few records and swap the files.
     fn compact(&self, plan: Compaction, disk: Arc<dyn Disk>, office: &Office) {
         let (orders, office) = (self.orders.clone(), office.clone());
-        spawn("compaction", move || {
-            let rewrite = || {
-                let mut rewrite = Rewrite::begin(disk, wall_time())?;
-                let unnamed = plan.write(&office.reader, &mut rewrite, wall_time())?;
-                let (done, adopted) = bounded(1);
-                let _ = orders.send(Order::Adopt(Box::new(rewrite), done));
-                if let Ok(old_file) = adopted.recv() {
-                    drop(old_file?);
-                    unnamed.iter().for_each(|file| office.files.remove(file));
-                }
-                Ok::<_, Error>(())
-            };
-            let succeeded = rewrite().inspect_err(|error| log::error!("compaction failed: {error}")).is_ok();
-            log::debug!("the ledger is now {} bytes", office.ledger_size());
-            office.post(move |engine| engine.compacted(succeeded));
+        spawn("compaction", move || match office.copy_ledger(plan, disk) {
+            Ok(copied) => {
+                let (done, swapped) = bounded(1);
+                let _ = orders.send(Order::Swap(Box::new(copied), done));
+                swapped.recv().into_iter().for_each(|result| office.end_compaction(result));
+            }
+            Err(error) => office.end_compaction(Err(error)),
         });
     }
 }

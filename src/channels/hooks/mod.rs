@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 use crate::config::{Block, ConfigError};
 use crate::engine::{ChannelLimits, Letter, Outcome, Part};
 use crate::failure::Failure;
-use crate::net::{Dialler, HttpClient};
+use crate::net::{Dialler, Http, HttpClient};
 use crate::office::{
     Address, Channel, Context, Fate, Gate, Health, Kind, Message, NamedRoute, Notice, Profile, Sending,
     Settings, lock,
 };
 use send::Envelope;
-use settings::{HooksSettings, Route};
+pub use settings::HooksSettings;
+use settings::Route;
 use wire::{Hook, MAX_BODY, fresh_key, header_key, notice_key, waiting};
 
 pub const KIND: Kind = Kind { name: "hooks", read };
@@ -61,19 +62,22 @@ impl Settings for HooksSettings {
     }
 
     fn open(self: Arc<Self>, context: Context) -> Arc<dyn Channel> {
-        let http = HttpClient::new(&context.dialler);
-        Arc::new(Hooks { settings: Mutex::new(self), http, problems: Mutex::default() })
+        Arc::new(Hooks::new(self, Arc::new(HttpClient::new(&context.dialler))))
     }
 }
 
-struct Hooks {
+pub struct Hooks {
     settings: Mutex<Arc<HooksSettings>>,
-    http: HttpClient,
+    http: Arc<dyn Http>,
     /// By route: why its last try must be repeated.
     problems: Mutex<BTreeMap<String, Failure>>,
 }
 
 impl Hooks {
+    pub fn new(settings: Arc<HooksSettings>, http: Arc<dyn Http>) -> Self {
+        Self { settings: Mutex::new(settings), http, problems: Mutex::default() }
+    }
+
     fn settings(&self) -> Arc<HooksSettings> {
         lock(&self.settings).clone()
     }
@@ -146,7 +150,7 @@ impl Channel for Hooks {
     fn send(&self, sending: &mut Sending) -> Result<Fate, Failure> {
         let settings = self.settings();
         let route = settings.route(Some(&sending.route::<Envelope>()?.route))?;
-        let result = send::send(&self.http, route, sending);
+        let result = send::send(&*self.http, route, sending);
         let mut problems = lock(&self.problems);
         match &result {
             Err(failure) if !failure.is_final() => {

@@ -14,7 +14,7 @@ use crate::engine::{Ending, Outcome, tag};
 use crate::failure::{Class, Failure};
 use crate::ledger::Millis;
 use crate::net::{Http, Request, Response};
-use crate::office::{Sending, wall_time};
+use crate::office::Sending;
 use crate::redact::{REDACTED, redact};
 use crate::text::one_line;
 
@@ -50,11 +50,14 @@ pub fn send(http: &dyn Http, route: &Route, sending: &mut Sending) -> Result<End
     // The gateway would answer an operator's retry with the failure that it remembers.
     let key =
         if sending.letter.retry_of.is_some() { header_key(&format!("{key}:{}", sending.entry)) } else { key };
-    let now = Doubt { since: wall_time(), gateway: tag(&[&route.url(), route.token.expose()]) as u16 };
+    let gateway = tag(&[&route.url(), route.token.expose()]) as u16;
+    let now = Doubt { since: sending.time_of_day(), gateway };
     let earlier = sending.saved::<Doubt>();
     match earlier {
         Some(earlier) if earlier.gateway != now.gateway => return Ok(unknown("the route has changed since")),
-        Some(earlier) if !earlier.is_remembered(route) => return Ok(unknown("its replay window has passed")),
+        Some(earlier) if !earlier.is_remembered(route, now.since) => {
+            return Ok(unknown("its replay window has passed"));
+        }
         Some(_) => {}
         None => sending.save(&now)?,
     }
@@ -63,7 +66,7 @@ pub fn send(http: &dyn Http, route: &Route, sending: &mut Sending) -> Result<End
     let (mut in_doubt, first) = (earlier.is_some(), route.waits_for_completion.then(|| waiting(body)));
     let mut result = post(http, route, Some(&key), first.as_ref().unwrap_or(body));
     let slow = first.is_some() && result.as_ref().is_err_and(|miss| miss.timed_out);
-    if slow && earlier.unwrap_or(now).is_remembered(route) {
+    if slow && earlier.unwrap_or(now).is_remembered(route, sending.time_of_day()) {
         // A long turn is no failure. Asked not to wait, the gateway names the run at once.
         (in_doubt, result) = (true, post(http, route, Some(&key), body));
     }
@@ -105,8 +108,8 @@ pub fn post(http: &dyn Http, route: &Route, key: Option<&str>, body: &str) -> Re
 
 impl Doubt {
     /// A tenth of the window is left for the repeat to arrive in. A clock that went back proves nothing.
-    fn is_remembered(self, route: &Route) -> bool {
-        let age = wall_time().checked_sub(self.since);
+    fn is_remembered(self, route: &Route, now: Millis) -> bool {
+        let age = now.checked_sub(self.since);
         age.is_some_and(|age| u128::from(age) < route.replay_window.as_millis() * 9 / 10)
     }
 }
