@@ -10,5 +10,6 @@ pub mod http;
 mod listener;
 pub mod proxy;
 pub mod rig;
+pub mod shim;
 pub mod stall;
 pub mod wait;

@@ -66,7 +66,7 @@ fn all_mail_sent_while_away_is_answered_in_order_even_if_read_elsewhere() {
         post.rig.until_ended("fmsg", "answered", 152);
         let turns: Vec<_> = post.rig.turns().into_iter().filter(|turn| turn["peer"] == ALICE).collect();
         assert!(turns.iter().map(|turn| text_of(&turn["text"]).parse::<usize>().unwrap()).eq(0..=150));
-        assert!(turns.iter().all(|turn| turn["threadId"] == chain[0].to_string()));
+        assert!(turns.iter().all(|turn| text_of(&turn["threadId"]).parse() == Ok(chain[0])));
     });
 }
 

@@ -7,6 +7,7 @@
 //! ```
 
 mod agent;
+mod build;
 mod process;
 
 use std::fs::{self, File};
@@ -20,6 +21,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use agent::Agent;
+pub use build::build_binary;
 pub use process::Process;
 
 use crate::wait::{Condition, until};
