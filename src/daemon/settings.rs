@@ -53,6 +53,7 @@ impl Settings {
         limits.channels =
             channels.iter().map(|(name, settings)| (name.to_string(), settings.limits())).collect();
         let api = Arc::new(ApiSettings::read(&mut root)?);
+        limits.approvers.clone_from(&api.approvers);
         let settings = Self {
             limits,
             guests: GuestRights {
@@ -116,6 +117,7 @@ fn read_limits(root: &mut Block, ledger: &mut Block) -> Result<Limits, ConfigErr
         keep_bodies: ledger.number("keepBodiesHours", 0.0..=8760.0)?.map_or(usual.keep_bodies, hours),
         history: ledger.number("history", 10..=1_000_000)?.unwrap_or(usual.history),
         compact_after: ledger.number("compactAfter", 1..=10_000_000)?.unwrap_or(usual.compact_after),
+        approvers: usual.approvers,
         channels: usual.channels,
     })
 }

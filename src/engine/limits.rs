@@ -29,6 +29,8 @@ pub struct Limits {
     pub history: usize,
     /// How much must have become needless before the ledger is compacted.
     pub compact_after: usize,
+    /// Who may answer an approval by mail, as `channel:address` in small letters.
+    pub approvers: Vec<String>,
     /// The configured channels. Entries of any other wait.
     pub channels: BTreeMap<String, ChannelLimits>,
 }
@@ -48,6 +50,7 @@ impl Default for Limits {
             keep_bodies: DAY,
             history: 10_000,
             compact_after: 5_000,
+            approvers: Vec::new(),
             channels: BTreeMap::new(),
         }
     }

@@ -3,6 +3,7 @@
 //! what a call returned.
 
 mod admission;
+mod answers;
 mod apply;
 mod approvals;
 mod chores;

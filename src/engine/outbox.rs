@@ -104,11 +104,11 @@ impl Engine {
         }
     }
 
-    fn queue(&mut self, letter: Letter) -> EntryId {
+    pub(super) fn queue(&mut self, letter: Letter) -> EntryId {
         self.record(Record::Queued(Box::new(letter)))
     }
 
-    fn repeat_of(&self, key: SendKey) -> Result<Option<Accepted>, Failure> {
+    pub(super) fn repeat_of(&self, key: SendKey) -> Result<Option<Accepted>, Failure> {
         let days = || self.state.sets.iter().filter(|(name, _)| name.starts_with(SEND_KEYS));
         let known = |id| days().any(|(_, ids)| ids.contains(id));
         match known(key.name) {

@@ -26,7 +26,12 @@ impl Message {
                 text.len()
             )));
         }
-        Ok(Self { text: redact(text).into_owned(), files: Vec::new() })
+        Ok(Self::within_limit(text))
+    }
+
+    /// For a text that is known to be within the limit.
+    pub fn within_limit(text: &str) -> Self {
+        Self { text: redact(text).into_owned(), files: Vec::new() }
     }
 
     pub fn attach(&mut self, file: StoredFile) {

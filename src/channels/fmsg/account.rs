@@ -42,6 +42,11 @@ impl Account {
         Self::numbered(engine, known.len(), &address)
     }
 
+    /// The note table of our messages that put a request to the owner, with that request's id.
+    pub fn requests(&self) -> String {
+        format!("{} requests", self.handled)
+    }
+
     pub fn key(&self, id: Id) -> Key {
         Key { set: self.handled.clone(), id }
     }

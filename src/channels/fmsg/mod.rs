@@ -28,8 +28,8 @@ use crate::engine::{Body, Ending, EntryId, Letter, Mail, Outcome};
 use crate::failure::Failure;
 use crate::net::{Backoff, Http};
 use crate::office::{
-    self, Address, Brief, Channel, Context, Fate, Gate, Health, Kind, Message, Profile, Sending, ToolCall,
-    Turn, lock, spawn,
+    self, Address, Brief, Channel, Context, Fate, Gate, Health, Kind, Message, Notice, Profile, Sending,
+    ToolCall, Turn, lock, spawn,
 };
 use crate::redact::Secret;
 use account::Account;
@@ -163,6 +163,19 @@ impl Channel for Fmsg {
 
     fn compose(&self, to: &Address, message: Message) -> Result<Letter, Failure> {
         self.letter_to(to, message, outbound::Proactive::default())
+    }
+
+    /// A question gets a thread of its own, so that it is plain what a reply answers.
+    fn announce(&self, _route: Option<&str>, to: Option<&str>, notice: &Notice) -> Result<Letter, Failure> {
+        let request = notice.asking.as_ref().map(|asking| asking.id.clone());
+        let topic = request.as_ref().map(|id| format!("Approval {id}"));
+        let how = outbound::Proactive { new_thread: request.is_some(), topic, request, report: false };
+        let to = Address { to: to.map(str::to_owned), ..Address::default() };
+        self.letter_to(&to, Message::new(&notice.direct_text())?, how)
+    }
+
+    fn takes_answers(&self) -> bool {
+        true
     }
 
     fn send(&self, sending: &mut Sending) -> Result<Fate, Failure> {

@@ -81,8 +81,12 @@ impl Fmsg {
         if message.is_blank() {
             return Err(Failure::invalid("fmsg_send: text is empty"));
         }
-        let how =
-            Proactive { new_thread: args.fmsg_new_thread == Some(true), topic: args.topic, report: true };
+        let how = Proactive {
+            new_thread: args.fmsg_new_thread == Some(true),
+            topic: args.topic,
+            report: true,
+            request: None,
+        };
         let letter = self.letter_to(&Address { to: Some(args.to), ..Address::default() }, message, how)?;
         let (to, key) = (letter.to.clone(), Some(send_key("fmsg_send", key, &[])));
         let Some(entry) = office.call(move |engine| engine.post(Letter { key, ..letter }))??.entry() else {

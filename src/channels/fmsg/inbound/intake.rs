@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::detail::{Detail, ToFetch};
-use super::{Depth, reactions};
+use super::{Depth, answers, reactions};
 use crate::channels::fmsg::account::Account;
 use crate::channels::fmsg::outbound::Audience;
 use crate::channels::fmsg::places::{Branch, Origin, Place};
@@ -41,7 +41,13 @@ impl Intake {
         if self.is_known(engine, message) {
             return Taken::Done(None);
         }
-        match self.judge(message) {
+        let verdict = self.judge(message);
+        if matches!(verdict, Verdict::Turn | Verdict::End(_))
+            && let Some(taken) = answers::take(engine, self, message)
+        {
+            return taken;
+        }
+        match verdict {
             Verdict::Ignore => Taken::Done(None),
             Verdict::Reaction => Taken::Done(reactions::take(engine, self, message)),
             Verdict::End(ending) => {
@@ -66,6 +72,7 @@ impl Intake {
     /// Whether it must wait for older mail to be taken first.
     pub fn needs_order(&self, message: &Message) -> bool {
         matches!(self.judge(message), Verdict::Turn | Verdict::Reaction)
+            || answers::reading(message).is_some()
     }
 
     pub fn calls_for_turn(&self, message: &Message) -> bool {
@@ -95,7 +102,7 @@ impl Intake {
         }
     }
 
-    fn mail(&self, message: &Message) -> Mail {
+    pub(super) fn mail(&self, message: &Message) -> Mail {
         let (id, author) = (self.sender(message), address::identity(&message.from));
         let author = (author != id).then(|| one_line(&author, 420));
         Mail {

@@ -1,5 +1,6 @@
 //! Mail on its way in: from a frame or a list, through the ledger, to the agent's prompt.
 
+mod answers;
 mod backlog;
 mod catch_up;
 mod detail;

@@ -139,7 +139,14 @@ impl Fmsg {
             let peer = place.and_then(|place| place.peer).unwrap_or_else(|| address::identity(to));
             self.letter(
                 peer.clone(),
-                Route { peer, audience: Audience::only(to), thread, no_reply: true, report: false },
+                Route {
+                    peer,
+                    audience: Audience::only(to),
+                    thread,
+                    no_reply: true,
+                    report: false,
+                    request: None,
+                },
                 notice,
             )
         });

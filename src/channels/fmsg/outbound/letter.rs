@@ -29,6 +29,7 @@ pub struct Proactive {
     pub topic: Option<String>,
     /// Someone waits to hear the message's id.
     pub report: bool,
+    pub request: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +44,18 @@ pub struct Route {
     pub no_reply: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub report: bool,
+    /// The approval that a reply to it answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+}
+
+impl Route {
+    /// A letter with parts of at most `most` bytes.
+    pub fn letter(self, lane: String, message: Message, most: usize) -> Letter {
+        let to = self.audience.everyone().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let parts = message.into_parts(most, Unit::Bytes);
+        Letter { channel: NAME.into(), to, lane, parts, route: json!(self), ..Letter::default() }
+    }
 }
 
 /// Where its first part is to go.
@@ -82,7 +95,8 @@ impl Fmsg {
     ) -> Result<Letter, Failure> {
         let Detail { account, id, branch, audience, .. } = Detail::of(mail)?;
         let thread = Wish::Reply { account, parent: id, branch };
-        let route = Route { peer: mail.sender.id.clone(), audience, thread, no_reply, report: false };
+        let route =
+            Route { peer: mail.sender.id.clone(), audience, thread, no_reply, report: false, request: None };
         Ok(self.letter(mail.conversation.clone(), route, message))
     }
 
@@ -112,19 +126,20 @@ impl Fmsg {
         let (peer, audience) = (address::identity(&recipient), Audience::only(&recipient));
         Ok(self.letter(
             peer.clone(),
-            Route { peer, audience, thread, no_reply: false, report: how.report },
+            Route { peer, audience, thread, no_reply: false, report: how.report, request: how.request },
             message,
         ))
     }
 
     pub(super) fn letter(&self, lane: String, route: Route, message: Message) -> Letter {
         let most = self.settings().message_max;
-        let mut parts = message.into_parts(most, Unit::Bytes);
         let us = self.known_account();
         let at_home = route
             .audience
             .everyone()
             .all(|to| us.as_ref().is_some_and(|us| address::same_host(to, &us.address)));
+        let mut letter = route.letter(lane, message, most);
+        let parts = &mut letter.parts;
         if let Some(last) = parts.last_mut() {
             let names = distinct_filenames(last.files.iter().map(|file| &*file.name));
             last.files.iter_mut().zip(names).for_each(|(file, name)| file.name = name);
@@ -140,8 +155,7 @@ impl Fmsg {
                 parts.extend(alone);
             }
         }
-        let to = route.audience.everyone().map(String::as_str).collect::<Vec<_>>().join(", ");
-        Letter { channel: NAME.into(), to, lane, parts, route: json!(route), ..Letter::default() }
+        letter
     }
 
     /// `previous` is our own message that this part follows.

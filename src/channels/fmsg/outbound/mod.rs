@@ -9,5 +9,5 @@ mod sending;
 pub use audience::Audience;
 pub use deliveries::note_delivered;
 pub use filename::legal_filename;
-pub use letter::Proactive;
+pub use letter::{Proactive, Route, Wish};
 pub use sending::REPORTS;

@@ -117,6 +117,9 @@ impl Attempt<'_, '_> {
         let (id, Destination { parent, audience }) = (begun.draft, begun.destination.clone());
         let (aside, first) = (self.is_aside(begun), self.sending.position.part == 0);
         move |engine| {
+            if let Some(request) = &route.request {
+                engine.note(&account.requests(), [(id.to_string(), request)]);
+            }
             let known = parent.and_then(|parent| account.place(engine, parent));
             let (branch, origin) = match route.thread {
                 Wish::Reply { branch, .. } => (Some(branch), Origin::Reply),
