@@ -7,6 +7,7 @@ mod ledger;
 mod link;
 mod logging;
 mod net;
+mod notices;
 mod redaction;
 mod seeded;
 mod text;
