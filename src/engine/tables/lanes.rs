@@ -13,8 +13,9 @@ pub struct Lanes {
 }
 
 impl Lanes {
+    /// An entry that is older than the head takes its place, as when mail ends out of order.
     pub fn push(&mut self, lane: Tag, entry: EntryId) {
-        if self.head(lane).is_none() {
+        if self.head(lane).is_none_or(|head| entry < head) {
             self.ready.push_back(entry);
         }
         self.waiting.insert((lane, entry));
