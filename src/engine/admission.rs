@@ -29,7 +29,7 @@ pub enum Admission {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Prior {
     Open(EntryId),
-    /// It has ended. On a network that delivers again: it was answered, or silent.
+    /// It has ended. On a network that delivers again: it was silent, or the network took a reply.
     Done,
     /// On a network that delivers again: it ended another way, and must not run again.
     Refused,

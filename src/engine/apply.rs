@@ -190,6 +190,7 @@ impl State {
         self.move_on(entry, Stage::Settling)?;
         let mail = self.inbound.get_mut(&entry)?;
         mail.work().ending = Some(ending.clone());
+        let got_a_reply = mail.work().last_receipt.is_some();
         let untouched = mail.work().replies.is_empty() && !mail.work().tool_ran;
         let (channel, lane, has_body) = (mail.channel, mail.conversation, mail.has_body);
         self.open_detached -= usize::from(mail.detached);
@@ -201,7 +202,7 @@ impl State {
             self.open_keys.remove(&(set, id));
             let set = self.names.text(set).to_owned();
             match ending.outcome {
-                _ if !redelivered => self.set(&set).insert(id),
+                _ if !redelivered || got_a_reply => self.set(&set).insert(id),
                 Outcome::Answered | Outcome::Silent => self.set(&set).insert(id),
                 Outcome::Failed if untouched => {}
                 _ => self.set(&refused_set(&set)).insert(id),

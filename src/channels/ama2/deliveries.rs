@@ -6,14 +6,13 @@ use serde_json::value::RawValue;
 
 use super::settings::Config;
 use super::wire::frames::{self, Setback};
-use super::wire::{Delivery, Envelope, Routing};
-use super::{Ama2, NAME, NEEDS_AGENT_TOKEN, names};
+use super::wire::{Attempt, Delivery, Envelope, Routing};
+use super::{Ama2, NAME, NEEDS_AGENT_TOKEN, leases, names};
 use crate::engine::{
     Admission, Arrival, Body, Ending, Engine, EntryId, Key, Mail, Outcome, Prior, SECOND, Thread, tag,
 };
 use crate::failure::Failure;
 use crate::ledger::Millis;
-use crate::office::lock;
 
 /// The notes that say which entry a delivery last failed as.
 const FAILED: &str = "ama2 failed";
@@ -44,9 +43,10 @@ impl Ama2 {
             || delivery.created().is_some_and(|at| at.saturating_add(CLOCK_SLACK) < self.connected_at());
         let arrival = if waited { Arrival::Backlog } else { Arrival::Live };
         let (channel, routing, most_long) = (self.clone(), delivery.routing, config.long_tasks.most);
+        let lease = routing.delivery_attempt.clone();
         self.office.post_then(
             self.office.reserve(envelope.len()),
-            move |engine| admit(engine, mail, arrival, most_long),
+            move |engine| admit(engine, mail, &lease, arrival, most_long),
             move |verdict| channel.acknowledge(&routing, key, attempt, verdict),
         );
     }
@@ -58,32 +58,39 @@ impl Ama2 {
         };
         self.stop_working(entry, None, Some(ending.outcome));
         let first = stored(mail)?.routing;
-        if ending.outcome == Outcome::Failed {
-            self.office.call(move |engine| engine.note(FAILED, [(key.to_string(), entry)]))?;
-        }
-        let mut leases = lock(&self.leases);
-        let routing = leases.current(entry, &first);
-        // The reason may quote the gateway, and the server may show it to the sender.
-        let why = format!("the turn ended {}", ending.outcome);
-        let frame = match ending.outcome {
-            Outcome::Answered | Outcome::Silent => frames::completed(&routing),
+        let (outcome, asked) = (ending.outcome, Key { set: NAME.into(), id: key });
+        let complete = matches!(outcome, Outcome::Answered | Outcome::Silent)
+            || self.office.call(move |engine| {
+                if outcome == Outcome::Failed {
+                    engine.note(FAILED, [(key.to_string(), entry)]);
+                }
+                // The server may have stored a reply before things went wrong.
+                engine.prior(&asked) == Some(Prior::Done)
+            })?;
+        let mut held = self.leases();
+        let routing = held.current(entry, &first);
+        let frame = match outcome {
+            _ if complete => frames::completed(&routing),
             Outcome::Failed if mail.ending.is_some() => {
                 frames::failed(&routing, Setback::CannotRun, &ending.reason)
             }
-            _ => frames::failed(&routing, Setback::NoReply, &why),
+            // The reason may quote the gateway, and the server may show it to the sender.
+            _ => frames::failed(&routing, Setback::NoReply, &format!("the turn ended {outcome}")),
         };
-        if !leases.is_overtaken(key, routing.attempt_count()) && !self.write(frame) && self.host.is_open() {
+        if !held.is_overtaken(key, routing.attempt_count()) && !self.write(frame) && self.host.is_open() {
             return Err(Failure::transient("the socket is backed up"));
         }
-        leases.release(entry);
+        if held.release(entry) {
+            self.office.post_anyway(move |engine| leases::forget(engine, entry));
+        }
         Ok(())
     }
 
     /// Runs on the writer's thread, once the verdict is on the disk.
     fn acknowledge(&self, routing: &Routing, key: u64, attempt: u64, verdict: Verdict) {
         match verdict {
-            Verdict::Joins(entry) => lock(&self.leases).renew(entry, &routing.delivery_attempt),
-            _ if attempt > 1 => lock(&self.leases).note_answered(key, attempt),
+            Verdict::Joins(entry) => self.leases().renew(entry, &routing.delivery_attempt),
+            _ if attempt > 1 => self.leases().note_answered(key, attempt),
             _ => {}
         }
         if matches!(verdict, Verdict::Taken | Verdict::Joins(_) | Verdict::Detached) {
@@ -128,7 +135,13 @@ fn mail(delivery: &Delivery, config: &Config) -> Mail {
     }
 }
 
-fn admit(engine: &mut Engine, mut mail: Mail, arrival: Arrival, most_long: usize) -> Verdict {
+fn admit(
+    engine: &mut Engine,
+    mut mail: Mail,
+    attempt: &Attempt,
+    arrival: Arrival,
+    most_long: usize,
+) -> Verdict {
     let (detached, key) = (mail.detached, mail.key.as_ref());
     if detached && engine.long_tasks() >= most_long && key.and_then(|key| engine.prior(key)).is_none() {
         return Verdict::Declined(Setback::LongTaskCapacity, "every slot for a long task is taken");
@@ -140,7 +153,10 @@ fn admit(engine: &mut Engine, mut mail: Mail, arrival: Arrival, most_long: usize
     match engine.admit(mail, arrival) {
         Admission::Queued(_) | Admission::Ended(..) if detached => Verdict::Detached,
         Admission::Queued(_) | Admission::Ended(..) => Verdict::Taken,
-        Admission::Repeat(Prior::Open(entry)) if !engine.is_long_task(entry) => Verdict::Joins(entry),
+        Admission::Repeat(Prior::Open(entry)) if !engine.is_long_task(entry) => {
+            leases::note(engine, entry, attempt);
+            Verdict::Joins(entry)
+        }
         Admission::Repeat(Prior::Open(_) | Prior::Done) => Verdict::Done,
         Admission::Repeat(Prior::Refused) => {
             Verdict::Declined(Setback::NoReplyEver, "it has ended, and must not run again")

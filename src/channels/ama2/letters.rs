@@ -13,7 +13,7 @@ use super::wire::{MAX_MESSAGE, NOT_FOUND, Routing, STALE_DELIVERY_ATTEMPT, route
 use super::{Ama2, NAME, NEEDS_AGENT_TOKEN, names, remaining};
 use crate::engine::{Ending, EntryId, Letter, Outcome};
 use crate::failure::{Class, Failure};
-use crate::office::{Address, Fate, Message, Sending, Turn, lock};
+use crate::office::{Address, Fate, Message, Sending, Turn};
 use crate::text::Unit;
 
 /// How many of a thread's latest messages are searched for a reply that the operator retries.
@@ -126,7 +126,7 @@ impl Ama2 {
         first: &Routing,
         act: impl Fn(&Routing) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let mut routing = lock(&self.leases).current(entry, first);
+        let mut routing = self.leases().current(entry, first);
         loop {
             let refusal = match act(&routing) {
                 Err(refusal) if refusal.code == STALE_DELIVERY_ATTEMPT => refusal,
@@ -134,7 +134,7 @@ impl Ama2 {
             };
             // A redelivery that came ahead of the refusal may still be on its way through the ledger.
             self.office.call(|_| ())?;
-            let newest = lock(&self.leases).current(entry, first);
+            let newest = self.leases().current(entry, first);
             if newest.delivery_attempt.get() == routing.delivery_attempt.get() {
                 return Err(refusal);
             }

@@ -23,7 +23,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -80,7 +80,7 @@ pub struct Ama2 {
     keyring: Mutex<Keyring>,
     /// Taken before `leases`, where both are.
     progress: Mutex<turns::Progress>,
-    leases: Mutex<leases::Leases>,
+    leases: OnceLock<Mutex<leases::Leases>>,
     mail_may_wait: AtomicBool,
     /// The replies that wait for their acknowledgement, by request id.
     asked: Mutex<HashMap<String, Sender<Answer>>>,
@@ -112,7 +112,7 @@ impl Ama2 {
             http,
             host,
             progress: Mutex::default(),
-            leases: Mutex::default(),
+            leases: OnceLock::new(),
             mail_may_wait: AtomicBool::default(),
             asked: Mutex::default(),
             requests: AtomicU64::default(),

@@ -22,6 +22,8 @@ pub type Answer = Result<String, Refusal>;
 
 impl Ama2 {
     pub fn opened(&self) {
+        // Read now, since the writer's thread will need them and cannot wait.
+        drop(self.leases());
         self.connected_at.store(self.host.now(), SeqCst);
         self.keep_leases_alive();
         self.host.wake();
@@ -79,7 +81,7 @@ impl Ama2 {
         first: &Routing,
         frame: impl FnOnce(&Routing) -> String,
     ) -> bool {
-        let leases = lock(&self.leases);
+        let leases = self.leases();
         self.write(frame(&leases.current(entry, first)))
     }
 
