@@ -16,4 +16,5 @@ pub mod logging;
 pub mod net;
 pub mod office;
 pub mod redact;
+pub mod setup;
 pub mod text;

@@ -16,7 +16,7 @@ use crossbeam_channel::Sender;
 pub use approvals::{Asked, Progress, SignedAnswer, Terms};
 pub use notices::NewNotice;
 pub use owner::{Doorkeeper, Source, generate_owner_secret};
-pub use settings::ApiSettings;
+pub use settings::{ApiSettings, listen_address};
 pub use status::{ChannelStatus, LedgerStatus, Status};
 
 use crate::agent::link::Link;

@@ -40,7 +40,7 @@ impl ApiSettings {
             )?,
             link: (approvals.parsed("approvalUrl", LinkTemplate::parse)?)
                 .or_else(|| LinkTemplate::parse(&page?).ok()),
-            listen: http.parsed("listen", address)?,
+            listen: http.parsed("listen", listen_address)?,
             public_url,
             metrics: http.flag("metrics")?.unwrap_or(false),
             requester_token: token(&mut http, "requesterToken")?,
@@ -82,7 +82,7 @@ fn approver(name: &str) -> Option<String> {
 }
 
 /// A bare port is on loopback.
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = text.to_ascii_lowercase();
     let on_loopback = text.trim_start_matches("localhost:").parse().map(|port| ([127, 0, 0, 1], port).into());
     on_loopback

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Services;
 use crate::agent::link::LinkStatus;
+use crate::agent::plugin;
 use crate::engine::ChannelReport;
 use crate::failure::{Class, Failure};
 use crate::office::Health;
@@ -63,6 +64,7 @@ impl Services {
             let why = agent.refusal.as_ref().map(|refusal| format!(" ({refusal})")).unwrap_or_default();
             problems.push(format!("no agent is linked, so mail is stored and waits{why}"));
         }
+        problems.extend(agent.plugin.as_deref().and_then(plugin::staleness));
         let mut channels = BTreeMap::new();
         for (name, queue) in report.channels {
             let mut health = running.get(&name).map(|channel| channel.health()).unwrap_or_default();

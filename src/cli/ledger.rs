@@ -61,7 +61,9 @@ pub fn require_ledger(home: &Home) -> Result<(), Exit> {
 /// Opens the ledger of a daemon that is not running. No turn starts and nothing is sent.
 pub fn while_stopped<R>(home: &Home, work: impl FnOnce(&Office) -> Result<R, Exit>) -> Result<R, Exit> {
     let _lock = lock(home)?;
-    let opened = office::open(home, Settings::load(home)?.limits)?;
+    let limits =
+        Settings::load(home).map(|settings| settings.limits).or_else(|_| Settings::load_limits(home))?;
+    let opened = office::open(home, limits)?;
     let office = opened.office.clone();
     office.post(|engine| engine.work_offline());
     let writer = opened.start(drop);

@@ -2,15 +2,21 @@
 
 mod approve;
 mod ask;
+mod check;
 mod echo;
+mod entries;
 mod ledger;
 mod notify;
 mod output;
-pub mod prompt;
+mod prompt;
+mod queue;
 mod reload;
+mod remove;
 mod send;
+mod setup;
 mod status;
 mod stop;
+mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,11 +50,16 @@ enum Command {
     Stop(stop::Args),
     Reload(reload::Args),
     Status(status::Args),
+    Check(check::Args),
+    Setup(Box<setup::Args>),
+    Remove(remove::Args),
     Send(send::Args),
     Notify(notify::Args),
     Ask(ask::Args),
     Approve(approve::Approve),
     Deny(approve::Deny),
+    Queue(queue::Args),
+    Trace(trace::Args),
     Ledger(ledger::Args),
     Echo(echo::Args),
 }
@@ -73,11 +84,16 @@ fn run() -> Result<(), Exit> {
         Command::Stop(args) => args.run(&home),
         Command::Reload(args) => args.run(&home),
         Command::Status(args) => args.run(&home),
+        Command::Check(args) => args.run(&home),
+        Command::Setup(args) => args.run(&home),
+        Command::Remove(args) => args.run(&home),
         Command::Send(args) => args.run(&home),
         Command::Notify(args) => args.run(&home),
         Command::Ask(args) => args.run(&home),
         Command::Approve(args) => args.run(&home),
         Command::Deny(args) => args.run(&home),
+        Command::Queue(args) => args.run(&home),
+        Command::Trace(args) => args.run(&home),
         Command::Ledger(args) => args.run(&home),
         Command::Echo(args) => args.run(&home),
     }

@@ -34,6 +34,11 @@ pub fn ask<T>(
     }
 }
 
+/// Any answer but an empty one.
+pub fn text(question: &str) -> Result<String, Exit> {
+    ask(question, None, |answer| if answer.is_empty() { Err("is needed".into()) } else { Ok(answer.into()) })
+}
+
 pub fn confirm(question: &str, default: bool) -> Result<bool, Exit> {
     ask(&format!("{question} [{}]", if default { "Y/n" } else { "y/N" }), None, |answer| {
         match answer.to_lowercase().as_str() {

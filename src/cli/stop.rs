@@ -24,31 +24,49 @@ pub struct Args {
 impl Args {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
         if self.release {
-            return match fs::remove_file(hold_file(home)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    Err(Exit::cannot(exit::DISK, "end the hold")(error))
-                }
-                _ => {
-                    say("released: `clawpost run` starts the daemon again");
-                    Ok(())
-                }
-            };
+            return release(home).map(|()| say("released: `clawpost run` starts the daemon again"));
         }
         if self.hold {
-            let held = home.create().and_then(|()| write_private(&hold_file(home), b""));
-            held.map_err(Exit::cannot(exit::DISK, "put the home on hold"))?;
+            hold(home)?;
         }
-        let daemon = Client::connect(home)?;
-        let state = if daemon.is_some() { "stopped" } else { "not running" };
-        if let Some(mut daemon) = daemon {
-            // A daemon that dies before it answers has stopped too.
-            let _ = daemon.ask::<bool>(&Request::Stop);
-            daemon.wait_for_close();
-        }
+        let state = if stop(home)? { "stopped" } else { "not running" };
         say(format_args!(
             "{state}{}",
             if self.hold { ", and on hold until `clawpost stop --release`" } else { "" }
         ));
         Ok(())
+    }
+}
+
+/// Stops the daemon, and keeps cron from starting another until `work` is done.
+pub fn while_held<R>(home: &Home, work: impl FnOnce() -> Result<R, Exit>) -> Result<R, Exit> {
+    let was_held = hold_file(home).exists();
+    let result = hold(home).and_then(|()| stop(home)).and_then(|_| work());
+    if !was_held {
+        release(home)?;
+    }
+    result
+}
+
+/// Whether a daemon was running.
+fn stop(home: &Home) -> Result<bool, Exit> {
+    let Some(mut daemon) = Client::connect(home)? else { return Ok(false) };
+    // A daemon that dies before it answers has stopped too.
+    let _ = daemon.ask::<bool>(&Request::Stop);
+    daemon.wait_for_close();
+    Ok(true)
+}
+
+fn hold(home: &Home) -> Result<(), Exit> {
+    let held = home.create().and_then(|()| write_private(&hold_file(home), b""));
+    held.map_err(Exit::cannot(exit::DISK, "put the home on hold"))
+}
+
+fn release(home: &Home) -> Result<(), Exit> {
+    match fs::remove_file(hold_file(home)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(Exit::cannot(exit::DISK, "end the hold")(error))
+        }
+        _ => Ok(()),
     }
 }

@@ -18,6 +18,23 @@ const MAX_DEPTH: usize = 64;
 
 /// The object in the file, or `None` if there is no file. One with only blanks or comments is an empty object.
 pub fn read_json5(path: &Path) -> Result<Option<Value>, ConfigError> {
+    read_with(path, parse_json5)
+}
+
+/// As [`read_json5`], for a file that may hold any value.
+pub fn read_json5_value(path: &Path) -> Result<Option<Value>, ConfigError> {
+    read_with(path, parse)
+}
+
+pub fn read_text_file(path: &Path) -> Result<Option<String>, ConfigError> {
+    read_with(path, |text| Ok(text.to_owned()))
+}
+
+pub fn parse_json5(text: &str) -> Result<Value, String> {
+    Some(parse(text)?).filter(Value::is_object).ok_or_else(|| "must hold one object: { … }".into())
+}
+
+fn read_with<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, ConfigError> {
     let fail = |problem| ConfigError::new(path.display(), problem);
     match File::open(path) {
         Ok(file) => read_text(file, MAX_BYTES).and_then(|text| parse(&text)).map(Some).map_err(fail),
@@ -45,8 +62,7 @@ pub(super) fn read_text(from: impl Read, limit: u64) -> Result<String, String> {
 
 fn parse(text: &str) -> Result<Value, String> {
     match json5::from_str(text) {
-        Ok(Document(object @ Value::Object(_))) => Ok(object),
-        Ok(_) => Err("must hold one object: { … }".into()),
+        Ok(Document(value)) => Ok(value),
         Err(error) if error.code() == Some(json5::ErrorCode::EofParsingValue) && is_blank(text) => {
             Ok(Map::new().into())
         }

@@ -39,6 +39,14 @@ impl Settings {
         Self::read(&source(home)?, home)
     }
 
+    /// For work on the ledger, which needs no credential. The channels' own limits are left out.
+    pub fn load_limits(home: &Home) -> Result<Limits, ConfigError> {
+        let source = source(home)?;
+        let mut root = source.root();
+        let mut ledger = root.block("ledger")?;
+        read_limits(&mut root, &mut ledger)
+    }
+
     pub fn read(source: &Source, home: &Home) -> Result<Self, ConfigError> {
         let mut root = source.root();
         let (mut configured, mut channels) = (root.block("channels")?, BTreeMap::new());
@@ -48,6 +56,8 @@ impl Settings {
             );
         }
         configured.finish()?;
+        // Only `setup`, `remove` and `check` use it.
+        root.path("openclawCommand")?;
         let mut ledger = root.block("ledger")?;
         let mut limits = read_limits(&mut root, &mut ledger)?;
         limits.channels =

@@ -20,3 +20,20 @@ fn bad_usage_is_64_and_bad_config_is_78() {
     rig(json!({})).run(&["run"]).exits(78).says("clawpost setup");
     rig(json!({"maxConcurentTurns": 4})).run(&["run"]).exits(78).says("did you mean maxConcurrentTurns");
 }
+
+#[test]
+fn every_command_has_help_with_an_example_of_itself() {
+    let rig = rig(json!({}));
+    let (mut commands, mut seen) = (vec![Vec::<String>::new()], 0);
+    while let Some(command) = commands.pop() {
+        let args: Vec<_> = command.iter().map(String::as_str).chain(["--help"]).collect();
+        let help = rig.run(&args).exits(0).out;
+        let example = help.split_once("\nExample").map(|(_, example)| example);
+        assert!(example.is_some_and(|it| it.contains(&format!("clawpost {}", command.join(" ")))), "{help}");
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        commands.extend(names.map(|name| [&command[..], &[name.to_owned()]].concat()));
+        seen += 1;
+    }
+    assert!(seen > 20, "only {seen} commands were found");
+}

@@ -8,8 +8,11 @@ mod link;
 mod logging;
 mod net;
 mod notices;
+mod queue;
 mod redaction;
+mod reload;
 mod seeded;
+mod setup;
 mod text;
 
 use fakes::rig::Rig;

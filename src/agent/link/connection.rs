@@ -11,6 +11,7 @@ use serde_json::json;
 use super::outgoing::Outgoing;
 use super::requests::Requests;
 use super::{LinkStatus, Shared};
+use crate::agent::plugin;
 use crate::agent::wire::{Hello, Request, VERSION};
 use crate::net::local::{read_line, write_line};
 use crate::office::lock;
@@ -32,6 +33,9 @@ pub fn serve(shared: &Arc<Shared>, stream: UnixStream, link: u64) {
         Err(error) => return log::debug!("a connection to the link gave no greeting: {error}"),
     };
     log::info!("the agent is linked: {}", one_line(hello.name.as_deref().unwrap_or("unnamed"), 80));
+    if let Some(stale) = hello.plugin.as_deref().and_then(|build| plugin::staleness(&one_line(build, 80))) {
+        log::warn!("{stale}");
+    }
     let result = converse(shared, &stream, &mut input, link, hello);
     let _ = stream.shutdown(Shutdown::Both);
     let why = result.err().map_or("it closed the link".into(), |error| error.to_string());

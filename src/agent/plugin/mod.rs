@@ -1,7 +1,9 @@
 //! The OpenClaw plugin: its source, embedded, and the folder that OpenClaw loads it from.
 
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
-use std::{fs, io};
 
 use serde_json::{Map, Value, json};
 
@@ -19,6 +21,43 @@ pub fn build() -> String {
 ///
 /// A channel is `{id, label, blurb, targetPattern, reactions, media, tools: [{name, label, description, parameters}]}`.
 pub fn write(dir: &Path, link_socket: &Path, channels: &[Value]) -> io::Result<()> {
+    // OpenClaw refuses a plugin that others can write to, whatever the umask was.
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+    files(link_socket, channels)?.into_iter().try_for_each(|(name, text)| {
+        let mut options = fs::File::options();
+        options
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o644)
+            .open(dir.join(name))?
+            .write_all(text.as_bytes())
+    })
+}
+
+/// Whether `dir` holds just what [`write`] would put there.
+pub fn is_written(dir: &Path, link_socket: &Path, channels: &[Value]) -> bool {
+    let is_there =
+        |(name, text): &(&str, String)| fs::read(dir.join(name)).is_ok_and(|found| found == text.as_bytes());
+    files(link_socket, channels).is_ok_and(|files| files.iter().all(is_there))
+}
+
+/// The channels that the plugin in `dir` was written for.
+pub fn written_channels(dir: &Path) -> Vec<Value> {
+    let settings =
+        fs::read(dir.join("relay.json")).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+    settings.and_then(|settings| settings["channels"].as_array().cloned()).unwrap_or_default()
+}
+
+/// What to tell the operator, if a running plugin that reports this build is not ours.
+pub fn staleness(running: &str) -> Option<String> {
+    (running != build()).then(|| {
+        let fix = "run `clawpost setup plugin`, then restart the gateway";
+        format!("the plugin in the gateway is stale (build {running}, not {}); {fix}", build())
+    })
+}
+
+fn files(link_socket: &Path, channels: &[Value]) -> io::Result<Vec<(&'static str, String)>> {
     let link = serde_json::to_value(std::path::absolute(link_socket)?)?;
     let package = json!({
         "name": ID,
@@ -31,11 +70,8 @@ pub fn write(dir: &Path, link_socket: &Path, channels: &[Value]) -> io::Result<(
         ("openclaw.plugin.json", manifest(channels)),
         ("relay.json", json!({"build": build(), "link": link, "channels": channels})),
     ];
-    fs::create_dir_all(dir)?;
-    for (name, source) in SOURCES {
-        fs::write(dir.join(name), source)?;
-    }
-    generated.iter().try_for_each(|(name, value)| fs::write(dir.join(name), format!("{value:#}\n")))
+    let sources = SOURCES.iter().map(|(name, source)| (*name, source.to_string()));
+    Ok(sources.chain(generated.map(|(name, value)| (name, format!("{value:#}\n")))).collect())
 }
 
 fn manifest(channels: &[Value]) -> Value {

@@ -30,7 +30,7 @@ use crossbeam_channel::{Receiver, Sender};
 use serde_json::{Value, json};
 
 pub use session::Answer;
-pub use settings::Config;
+pub use settings::{CREDENTIAL_FILE, Config};
 pub use wire::{AGENT_TOKEN_PREFIX, HOSTED_CREDENTIAL_PREFIX};
 
 use crate::engine::{ChannelLimits, Ending, EntryId, Letter, Mail, Outcome};

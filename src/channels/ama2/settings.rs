@@ -10,6 +10,9 @@ use crate::ledger::Millis;
 use crate::net::Url;
 use crate::office::read_send_limits;
 
+/// In the home. It holds what refreshing has made of the credential.
+pub const CREDENTIAL_FILE: &str = "ama2-credential.json";
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub server: Server,
@@ -119,7 +122,7 @@ impl Server {
             runtime_id: hosted.then(|| runtime_id.ok_or_else(|| block.missing("runtimeId"))).transpose()?,
             silence: block.millis("silenceTimeoutMs", 30..=HOUR)?.unwrap_or(frames::SILENCE),
             reconnect_delay: block.millis("reconnectDelayMs", 1..=30_000)?.unwrap_or(Duration::from_secs(1)),
-            credential_file: block.in_home("ama2-credential.json"),
+            credential_file: block.in_home(CREDENTIAL_FILE),
             status_file: block.path("statusFile")?.unwrap_or_else(|| block.in_home("channel-status.json")),
         })
     }

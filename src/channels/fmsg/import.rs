@@ -10,6 +10,7 @@ use super::address;
 use super::inbound::{Handover, seed_reaction};
 use super::places::{Branch, Origin, Place};
 use super::wire::Id;
+use crate::engine::{Engine, IdSet};
 use crate::failure::Failure;
 use crate::office::Office;
 
@@ -64,6 +65,11 @@ impl TryFrom<String> for Decimal {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse().map(Self).map_err(|_| "a message id is not a decimal number")
     }
+}
+
+/// All the mail that has been dealt with, for the way back to the plugin.
+pub fn handled(engine: &Engine) -> impl Iterator<Item = Id> + use<'_> {
+    engine.ids(&Account::latest(engine).handled).into_iter().flat_map(IdSet::iter)
 }
 
 impl NodeState {

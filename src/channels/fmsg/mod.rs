@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use inbound::{CatchUp, Depth};
-pub use settings::{Access, Settings};
+pub use settings::{Access, Settings, VARIABLES};
 
 use super::dialling::Line;
 use crate::engine::{Body, Ending, EntryId, Letter, Mail, Outcome};

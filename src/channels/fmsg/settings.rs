@@ -67,7 +67,8 @@ impl Access {
     }
 }
 
-const VARIABLES: [(&str, &str); 9] = [
+/// Each key that a variable overrides.
+pub const VARIABLES: [(&str, &str); 9] = [
     ("apiUrl", "FMSG_API_URL"),
     ("apiKey", "FMSG_API_KEY"),
     ("homeChannel", "FMSG_HOME_CHANNEL"),

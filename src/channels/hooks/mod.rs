@@ -22,6 +22,7 @@ use crate::office::{
 use send::Envelope;
 pub use settings::HooksSettings;
 use settings::Route;
+pub use settings::chat_channel;
 use wire::{Hook, MAX_BODY, fresh_key, header_key, notice_key, waiting};
 
 pub const KIND: Kind = Kind { name: "hooks", read };
