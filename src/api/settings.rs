@@ -61,6 +61,9 @@ impl ApiSettings {
         if http.is_present() && settings.listen.is_none() {
             http.warn("http.listen is not set, so the HTTP server is off");
         }
+        if settings.listen.is_some_and(|address| !address.ip().is_loopback()) {
+            http.warn("http.listen is not on loopback, and has no TLS: tokens and the owner's secret cross that network in the clear");
+        }
         Ok(settings)
     }
 }

@@ -61,6 +61,7 @@ impl State {
                 }
             }
             Record::Bounced { entry, .. } => {
+                self.approvals.letter_bounced(*entry);
                 self.reshelve(*entry, |past| Past {
                     seq,
                     outcome: Outcome::Failed,

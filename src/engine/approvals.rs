@@ -30,7 +30,6 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApprovalState {
     pub entry: EntryId,
-    pub id: String,
     /// How it ended, and the record that says so.
     pub decided: Option<(Outcome, Seq)>,
     /// Its letter ended without reaching the owner, as far as is known.
@@ -119,7 +118,7 @@ impl Engine {
     pub fn approval(&self, id: &str) -> Result<ApprovalState, Failure> {
         let (entry, approval) = self.known_approval(id)?;
         let undelivered = approval.letter_outcome.is_some_and(|outcome| !outcome.has_left());
-        Ok(ApprovalState { entry, id: approval.id.clone(), decided: approval.decided, undelivered })
+        Ok(ApprovalState { entry, decided: approval.decided, undelivered })
     }
 
     pub fn approval_id(&self, entry: EntryId) -> Option<&str> {

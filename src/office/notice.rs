@@ -42,7 +42,7 @@ impl Notice {
     /// For a route with no model in between.
     pub fn direct_text(&self) -> String {
         if self.asking.is_none() {
-            return paragraphs([self.title.clone(), self.body.clone(), self.origin()]);
+            return paragraphs([self.title.clone(), self.body.clone()]);
         }
         let wrapped = |text: &str| {
             let lines = text.lines().map(|line| match line.len() > LONGEST_QUOTED_LINE {

@@ -9,11 +9,11 @@ use super::exchange::{Exchange, Response};
 use super::{MOST_WAITING, Server, not_found};
 use crate::api::control::Receipt;
 use crate::api::{NewNotice, Progress, Terms};
-use crate::engine::{Letter, tag};
+use crate::engine::Letter;
 use crate::failure::Failure;
 use crate::office::{Channel, NamedRoute, Notice, iso_time, send_key};
 use crate::redact::Secret;
-use crate::text::{one_line, random_id};
+use crate::text::{one_line, random_id, sha256_hex};
 
 /// The gateway's own limit for a hook.
 const MAX_BODY: usize = 256 << 10;
@@ -116,8 +116,10 @@ impl Server {
             }
         };
         // To the gateway, the same key with other content is a new request.
-        let content: Vec<_> = letter.parts.iter().map(|part| &*part.text).chain([&*letter.lane]).collect();
-        let key = key.map(|key| send_key(&format!("hook {}", tag(&content)), key, &[]));
+        let content =
+            ["message", "agentId", "deliver", "channel", "to", "accountId"].map(|member| &request[member]);
+        let scope = format!("hook {}", json!([by_token.map(|(_, route)| &route.name), content]));
+        let key = key.map(|key| send_key(&scope, key, &[]));
         let accepted = services.office.call(move |engine| engine.post(Letter { key, ..letter }))??;
         let run = key.map(|key| key.name).or(accepted.entry()).unwrap_or_default();
         Ok(Response::json(
@@ -136,8 +138,9 @@ impl Server {
 
 /// Hashes are compared, so the time that it takes says nothing of the token.
 fn fits(expected: Option<&Secret>, given: &Option<String>) -> bool {
-    let digest = crate::text::sha256_hex;
-    expected.zip(given.as_ref()).is_some_and(|(expected, given)| digest(expected.expose()) == digest(given))
+    expected
+        .zip(given.as_ref())
+        .is_some_and(|(expected, given)| sha256_hex(expected.expose()) == sha256_hex(given))
 }
 
 fn unauthorized() -> Response {

@@ -7,12 +7,12 @@ mod wire;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::config::{Block, ConfigError};
-use crate::engine::{ChannelLimits, Letter, Outcome, Part};
+use crate::engine::{ChannelLimits, Letter, Part};
 use crate::failure::Failure;
 use crate::net::{Dialler, Http, HttpClient};
 use crate::office::{
@@ -26,6 +26,9 @@ pub use settings::chat_channel;
 use wire::{Hook, MAX_BODY, fresh_key, header_key, notice_key, waiting};
 
 pub const KIND: Kind = Kind { name: "hooks", read };
+
+/// Longer than the wait between tries. A route whose letters were dropped is not blamed for ever.
+const PROBLEM_LASTS: Duration = Duration::from_secs(180);
 
 fn read(block: &mut Block) -> Result<Option<Arc<dyn Settings>>, ConfigError> {
     Ok(HooksSettings::read(block)?.map(|settings| Arc::new(settings) as _))
@@ -70,8 +73,8 @@ impl Settings for HooksSettings {
 pub struct Hooks {
     settings: Mutex<Arc<HooksSettings>>,
     http: Arc<dyn Http>,
-    /// By route: why its last try must be repeated.
-    problems: Mutex<BTreeMap<String, Failure>>,
+    /// By route: why its last try must be repeated, and until when that is news.
+    problems: Mutex<BTreeMap<String, (Failure, Instant)>>,
 }
 
 impl Hooks {
@@ -101,7 +104,9 @@ impl Channel for Hooks {
             (format!("route {}", route.name), Value::from(place))
         };
         let details = self.settings().routes.iter().map(describe).collect();
-        let problem = lock(&self.problems).values().next().cloned();
+        let problems = lock(&self.problems);
+        let problem =
+            problems.values().find(|(_, until)| Instant::now() < *until).map(|(problem, _)| problem.clone());
         Health { connected: true, problem, details, ..Health::default() }
     }
 
@@ -155,9 +160,9 @@ impl Channel for Hooks {
         let mut problems = lock(&self.problems);
         match &result {
             Err(failure) if !failure.is_final() => {
-                problems.insert(route.name.clone(), of_route(route, failure.clone()));
+                let until = Instant::now() + failure.retry_after.unwrap_or_default() + PROBLEM_LASTS;
+                problems.insert(route.name.clone(), (of_route(route, failure.clone()), until));
             }
-            Ok(ending) if ending.outcome == Outcome::Uncertain => {}
             _ => _ = problems.remove(&route.name),
         }
         // The run's id is in the reason, so that one record holds all of the result.

@@ -99,6 +99,13 @@ impl Approvals {
         }
     }
 
+    pub fn letter_bounced(&mut self, letter: EntryId) {
+        let carried = self.pending().find(|entry| self.entries[entry].letter == Some(letter));
+        if let Some(approval) = carried.and_then(|entry| self.entries.get_mut(&entry)) {
+            approval.letter_outcome = Some(Outcome::Failed);
+        }
+    }
+
     /// `None` unless it was pending.
     pub fn decide(&mut self, entry: EntryId, at: Millis, outcome: Outcome, seq: Seq) -> Option<&Approval> {
         self.pending.take(&entry)?;

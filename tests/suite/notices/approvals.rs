@@ -203,3 +203,16 @@ fn the_example_script_deploys_only_what_is_approved() {
     }
     until("the notice", || desk.gateway.runs().iter().any(|run| run.message().contains("v1.2 is deployed")));
 }
+
+#[test]
+fn a_repair_does_not_revive_a_spent_yes() {
+    let desk = Desk::new();
+    let daemon = desk.rig.start();
+    let (asking, id) = ask(&desk.rig, DEPLOY);
+    desk.answer(&["approve", &id]).exits(0);
+    assert_eq!((asking.wait(), daemon.terminate()), (0, 0));
+    fs::write(desk.rig.ledger_path(), desk.rig.ledger().replace("collected", "c0llected")).unwrap();
+    desk.rig.run(&["ledger", "repair"]).exits(0);
+    let _daemon = desk.rig.start();
+    assert_ne!(ask(&desk.rig, DEPLOY).1, id);
+}

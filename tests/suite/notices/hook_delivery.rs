@@ -242,3 +242,26 @@ fn the_probe_checks_the_token_and_starts_no_turn() {
     assert_has(&probe(Desk::new().with_hooks("hooksToken", json!("wrong-token"))).unwrap_err(), "401");
     assert_has(&probe(Desk::new().with_hooks("hooksPath", json!("/other"))).unwrap_err(), "hooks.enabled");
 }
+
+#[test]
+fn kills_and_lost_responses_leave_one_turn_for_each_notice() {
+    let desk = Desk::new();
+    desk.gateway.fault(On::any().every(5), Fault::HandleThenDrop);
+    let mut rng = fastrand::Rng::with_seed(1);
+    std::thread::scope(|threads| {
+        let sender = threads.spawn(|| {
+            for key in (0..150).map(|key| key.to_string()) {
+                until("the notice to be stored", || desk.rig.run(&["notify", "--key", &key, &key]).code == 0);
+            }
+        });
+        while !sender.is_finished() {
+            let (daemon, requests) = (desk.rig.start(), desk.hooks().len() + rng.usize(1..8));
+            until("more requests", || sender.is_finished() || desk.hooks().len() >= requests);
+            daemon.kill();
+        }
+    });
+    let _daemon = desk.rig.start();
+    desk.rig.until_ended("hooks", "delivered", 150);
+    let keys: Vec<_> = desk.gateway.runs().into_iter().map(|run| run.key.unwrap()).collect();
+    assert_eq!(keys, (0..150).map(|key| key.to_string()).collect::<Vec<_>>());
+}

@@ -232,3 +232,15 @@ fn metrics_count_what_happened() {
     }
     assert!(!metrics.contains(US) && !metrics.contains("private"));
 }
+
+#[test]
+fn a_token_with_accents_travels_as_latin_1() {
+    let token = json!("jeton-privé-0123456789");
+    let receiver = Desk::new().with("http.hooksToken", token.clone());
+    let _receiving = receiver.rig.start();
+    let base = format!("http://{}", address(&receiver.rig));
+    let sender = Desk::new().with_hooks("baseUrl", json!(base)).with_hooks("hooksToken", token);
+    let _sending = sender.rig.start();
+    sender.notify(&["passed along"]);
+    assert_has(receiver.gateway.wait_for_runs(1)[0].message(), "passed along");
+}

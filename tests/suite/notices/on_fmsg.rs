@@ -1,12 +1,13 @@
 //! The direct route, and answering by reply.
 
-use fakes::fmsg::{Id, Mail};
+use fakes::fmsg::{Delivery, Id, Mail};
 use fakes::hooks::Gateway;
 use fakes::http::{Fault, On};
+use fakes::wait::until;
 use serde_json::json;
 
 use super::{ask, assert_has, route};
-use crate::fmsg::{ALICE, OWNER, Post, US, each_generation};
+use crate::fmsg::{ALICE, OWNER, Post, REMOTE, US, each_generation};
 
 fn with_approver(post: Post) -> Post {
     post.with_top("approvals", json!({"approvers": ["fmsg:@Owner@example.com"]}))
@@ -119,4 +120,13 @@ fn no_part_of_a_long_request_starts_with_the_requesters_words() {
         parts.len() > 3
             && !parts.iter().flat_map(|part| part.lines()).any(|line| line.starts_with("Request: qfake"))
     );
+}
+
+#[test]
+fn whoever_asks_hears_that_the_request_bounced() {
+    let post = Post::newer();
+    let _daemon = post.start();
+    post.host.set_delivery(REMOTE, Delivery::Bounced(100));
+    let _asking = ask(&post.rig, &["--title", "Deploy?", "--to", REMOTE]);
+    until("the warning", || post.rig.log().contains("may not have reached the owner"));
 }
