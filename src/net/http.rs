@@ -152,10 +152,9 @@ pub(super) fn head<'a>(
     let place =
         request.uri_ref().and_then(Place::of).ok_or_else(|| refuse("the URL is malformed and".into()))?;
     for (name, value) in headers {
-        // Node reads a header's bytes as Latin-1, and compares a token with that.
+        // Servers read a header's bytes as Latin-1.
         let latin1 = value.chars().map(u8::try_from).collect::<Result<Vec<_>, _>>().ok();
-        let bytes = latin1.filter(|_| name == "authorization");
-        request = request.header(name, bytes.as_deref().unwrap_or(value.as_bytes()));
+        request = request.header(name, latin1.as_deref().unwrap_or(value.as_bytes()));
         if request.headers_ref().is_none() {
             return Err(refuse(format!("the header {} has a character that", one_line(name, 60))));
         }

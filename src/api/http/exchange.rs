@@ -235,7 +235,10 @@ fn read_more(mut stream: &TcpStream, unread: &mut Vec<u8>, deadline: Instant) ->
         let timed = stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())));
         return match timed.and_then(|()| stream.read(&mut buffer)) {
             Ok(0) => Err(Response::error(400, "the request was cut short")),
-            Ok(count) => Ok(unread.extend(&buffer[..count])),
+            Ok(count) => {
+                unread.extend(&buffer[..count]);
+                Ok(())
+            }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Err(_) => Err(Response::error(408, "the request took too long to arrive")),
         };

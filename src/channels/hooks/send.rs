@@ -87,7 +87,12 @@ pub fn send(http: &dyn Http, route: &Route, sending: &mut Sending) -> Result<End
 }
 
 pub fn post(http: &dyn Http, route: &Route, key: Option<&str>, body: &str) -> Result<Admission, Miss> {
-    let mut request = Request::new(Method::POST, route.url()).bearer(&route.token).timeout(route.timeout);
+    let request = Request::new(Method::POST, route.url()).timeout(route.timeout);
+    // The HTTP client sends only ASCII in `authorization`, and the gateway reads this header too.
+    let mut request = match route.token.expose() {
+        token if token.is_ascii() => request.bearer(&route.token),
+        token => request.header("x-openclaw-token", token),
+    };
     request.headers.extend(key.map(|key| ("idempotency-key".to_owned(), key.to_owned())));
     let began = Instant::now();
     match http.send(request.bytes("application/json", body.into())) {
