@@ -12,7 +12,8 @@ pub fn say(line: impl Display) {
 
 /// For what is not the command's result.
 pub fn remark(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    // One write, so that a log shared with other processes gets the line whole.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 pub fn say_json(value: &impl Serialize) {

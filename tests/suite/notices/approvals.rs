@@ -216,3 +216,16 @@ fn a_repair_does_not_revive_a_spent_yes() {
     let _daemon = desk.rig.start();
     assert_ne!(ask(&desk.rig, DEPLOY).1, id);
 }
+
+#[test]
+fn the_operator_sees_a_request_and_can_only_deny_it() {
+    let desk = Desk::new();
+    let _daemon = desk.rig.start();
+    let (asking, id) = ask(&desk.rig, DEPLOY);
+    let entry = desk.rig.records("asked")[0]["seq"].to_string();
+    desk.rig.run(&["queue"]).says("asking");
+    desk.rig.run(&["queue", "retry", &entry]).says("is a request");
+    desk.rig.run(&["queue", "drop", &entry]).exits(0);
+    assert_eq!(asking.wait(), 1);
+    desk.rig.run(&["trace", &entry]).exits(0).says(&id).says("the operator dropped it");
+}

@@ -265,3 +265,14 @@ fn kills_and_lost_responses_leave_one_turn_for_each_notice() {
     let keys: Vec<_> = desk.gateway.runs().into_iter().map(|run| run.key.unwrap()).collect();
     assert_eq!(keys, (0..150).map(|key| key.to_string()).collect::<Vec<_>>());
 }
+
+#[test]
+fn the_operators_retry_starts_a_new_turn() {
+    let desk = Desk::new();
+    desk.gateway.script(Completion::Error);
+    let _daemon = desk.rig.start();
+    desk.notify(&["--key", "k", "hi"]);
+    desk.rig.wait_for_ending("failed");
+    desk.rig.run(&["queue", "retry", &desk.rig.records("queued")[0]["seq"].to_string()]).exits(0);
+    assert_has(&desk.rig.wait_for_ending("delivered"), &desk.gateway.runs()[1].id);
+}

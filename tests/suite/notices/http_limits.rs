@@ -30,8 +30,8 @@ fn just_past_a_size_limit_the_refusal_names_it() {
             .into_bytes()
     };
     let form = |size| bytes_of(Request::new("POST", "/approvals").with_body("text/plain", "x".repeat(size)));
-    let cases: [(&dyn Fn(usize) -> Vec<u8>, usize, [u16; 2]); 4] = [
-        (&head, 16 << 10, [200, 431]),
+    let cases = [
+        (&head as &dyn Fn(usize) -> Vec<u8>, 16 << 10, [200, 431]),
         (&sized, 256 << 10, [200, 413]),
         (&chunked, 256 << 10, [200, 413]),
         (&form, 32 << 10, [403, 413]),
