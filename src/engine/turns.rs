@@ -8,7 +8,7 @@ use super::state::{Stage, Work};
 use super::tables::{Budget, Tag, Timer};
 use super::{Effect, Engine};
 use crate::failure::Failure;
-use crate::ledger::Seq;
+use crate::ledger::{Millis, Seq};
 
 /// A turn that vanished with the agent is not the mail's fault, up to a point.
 const EXTRA_ATTEMPTS_WHEN_LOST: u32 = 7;
@@ -87,8 +87,9 @@ impl Engine {
         &self.state.owners
     }
 
-    /// One entry of each of the channel's conversations where mail waits for an agent. Long tasks do not count.
-    pub fn waiting_conversations(&self, channel: &str) -> Vec<EntryId> {
+    /// The oldest mail that waits for an agent in each of the channel's conversations, with its age.
+    /// Long tasks do not count.
+    pub fn waiting_conversations(&self, channel: &str) -> Vec<(EntryId, Millis)> {
         let (channel, linked) = (self.state.names.find(channel), self.scheduler.is_linked());
         let mut oldest = BTreeMap::new();
         for (entry, mail) in &self.state.inbound {
@@ -98,7 +99,8 @@ impl Engine {
                 *known = *entry.min(known);
             }
         }
-        oldest.into_values().collect()
+        let age = |entry| self.now.saturating_sub(self.state.inbound[&entry].arrived);
+        oldest.into_values().map(|entry| (entry, age(entry))).collect()
     }
 
     pub fn tool_ran(&mut self, turn: &str) -> Result<(), Failure> {

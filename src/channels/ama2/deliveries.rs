@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::settings::Config;
 use super::wire::frames::{self, Setback};
-use super::wire::{Attempt, Delivery, Envelope, Routing};
+use super::wire::{Attempt, Delivery, Envelope, Routing, Unreadable};
 use super::{Ama2, NAME, NEEDS_AGENT_TOKEN, leases, names};
 use crate::engine::{
     Admission, Arrival, Body, Ending, Engine, EntryId, Key, Mail, Outcome, Prior, SECOND, Thread, tag,
@@ -32,7 +32,9 @@ enum Verdict {
 
 impl Ama2 {
     pub(super) fn take_delivery(self: &Arc<Self>, delivery: Delivery, envelope: &str, config: &Config) {
-        let Ok(detail) = RawValue::from_string(envelope.to_owned()) else { return };
+        let Ok(detail) = RawValue::from_string(envelope.to_owned()) else {
+            return self.refuse_delivery(&Unreadable::NotJson, envelope);
+        };
         let (key, attempt) = (tag(&[&delivery.routing.delivery_id]), delivery.routing.attempt_count());
         let mail = Mail {
             key: Some(Key { set: NAME.into(), id: key }),

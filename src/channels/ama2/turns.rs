@@ -120,7 +120,7 @@ impl Ama2 {
         if let Some(event) = waiting.as_mut().and_then(|pulse| pulse.beat(now, interval)) {
             let busy = working.values().map(|working| working.session_key.clone()).collect();
             drop(progress);
-            self.report_waiting(event, &busy);
+            self.report_waiting(event, &busy, interval / 2);
             return Some(0);
         }
         working
@@ -131,12 +131,14 @@ impl Ama2 {
             .min()
     }
 
-    fn report_waiting(&self, event: Event, busy: &HashSet<String>) {
+    /// Mail younger than `least_age` has a fresh lease, and its turn may be about to start.
+    fn report_waiting(&self, event: Event, busy: &HashSet<String>, least_age: Millis) {
         // Cleared before looking, so that mail which comes meanwhile sets it again.
         self.mail_may_wait.store(false, SeqCst);
         let entries = self.office.call(|engine| engine.waiting_conversations(NAME)).unwrap_or_default();
         self.mail_may_wait.fetch_or(!entries.is_empty(), SeqCst);
-        for mail in entries.into_iter().filter_map(|entry| self.office.mail(entry, None).ok()) {
+        let waited = entries.into_iter().filter(|(_, age)| *age >= least_age);
+        for mail in waited.filter_map(|(entry, _)| self.office.mail(entry, None).ok()) {
             if let Some(delivery) =
                 stored(&mail).ok().filter(|delivery| !busy.contains(&*delivery.session_key()))
             {

@@ -63,3 +63,18 @@ impl Lanes {
         self.waiting.range((lane, 0)..).next().filter(|(tag, _)| *tag == lane).map(|(_, entry)| *entry)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_that_goes_ahead_of_a_busy_head_gets_its_round() {
+        let mut lanes = Lanes::default();
+        lanes.push(1, 3);
+        assert_eq!(lanes.next_ready(), Some(3));
+        lanes.push(1, 2);
+        lanes.remove(1, 3);
+        assert_eq!(lanes.next_ready(), Some(2));
+    }
+}

@@ -24,6 +24,7 @@ pub const ANSWER_TIME: Duration = Duration::from_secs(30);
 /// How long the server leaves a delivery with a client that says nothing about it.
 pub const LEASE: Duration = Duration::from_secs(120);
 
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and a box would cost each delivery")]
 pub enum Incoming<'a> {
     Delivery(Result<Delivery<'a>, Unreadable>),
     Ready { agent: Option<String>, expires: Option<Millis> },
