@@ -1,5 +1,6 @@
 //! The integration tests, in one binary with a module for each topic.
 
+mod ama2;
 mod commands;
 mod config_reading;
 mod fmsg;
