@@ -10,9 +10,10 @@ use serde_json::{Map, Value, json};
 use super::identity::Edit;
 use super::{Draft, OpenClaw, differences};
 use crate::agent::plugin;
-use crate::config::Home;
+use crate::config::{Home, write_private};
 use crate::daemon::Settings;
 use crate::exit::{self, Exit};
+use crate::office::wall_time;
 use crate::redact::Secret;
 
 /// The channel whose account the identity block names.
@@ -85,6 +86,7 @@ pub struct Rewiring<'a> {
     /// OpenClaw's config as it will be, and the patch that makes it so.
     config: Value,
     patch: Value,
+    backup: Option<PathBuf>,
     identity: Option<Edit>,
 }
 
@@ -105,12 +107,25 @@ impl<'a> Rewiring<'a> {
                 .map_err(|why| Exit::new(exit::CONFIG, why))?;
         }
         let config = openclaw.config.clone();
-        let mut plan =
-            Self { wiring, openclaw, dir, leaving, files_change, config, patch: Value::Null, identity };
+        let mut plan = Self {
+            wiring,
+            openclaw,
+            dir,
+            leaving,
+            files_change,
+            config,
+            patch: Value::Null,
+            backup: None,
+            identity,
+        };
         plan.load_plugin();
         plan.join_channels()?;
         plan.leave_channels();
         plan.grant();
+        let file = &openclaw.config_file;
+        let is_json5 = fs::read(file).is_ok_and(|bytes| serde_json::from_slice::<Value>(&bytes).is_err());
+        let copy = file.with_added_extension(format!("before-clawpost-{}", wall_time() / 1000));
+        plan.backup = (is_json5 && !plan.patch.is_null()).then_some(copy);
         Ok(plan)
     }
 
@@ -122,6 +137,8 @@ impl<'a> Rewiring<'a> {
             (self.dir.clone(), Vec::from_iter(files)),
             (self.openclaw.config_file.clone(), differences(&self.openclaw.config, &self.config)),
         ];
+        let kept = vec!["keep a copy, since OpenClaw drops comments when it writes its config".into()];
+        changes.extend(self.backup.clone().map(|copy| (copy, kept)));
         let block = format!("{} the AMA2 identity block", verb(self.wiring.wishes.identity.is_some()));
         changes.extend(self.identity.as_ref().map(|edit| (edit.file.clone(), vec![block])));
         changes
@@ -135,6 +152,10 @@ impl<'a> Rewiring<'a> {
         // OpenClaw refuses a config with a channel that no plugin declares, before the patch and after it.
         if *needed && self.files_change {
             plugin::write(&self.dir, link, &[&channels[..], &self.leaving].concat()).map_err(cannot_write)?;
+        }
+        if let Some(copy) = &self.backup {
+            let copied = fs::read(&self.openclaw.config_file).and_then(|bytes| write_private(copy, &bytes));
+            copied.map_err(Exit::cannot(exit::DISK, format_args!("write {}", copy.display())))?;
         }
         let asks_for_restart = !self.patch.is_null() && self.openclaw.patch(&self.patch)?;
         if !needed && self.files_change {

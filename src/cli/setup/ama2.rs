@@ -87,10 +87,12 @@ impl Args {
         session.wishes.owners.extend(self.owner.iter().map(owner));
         if self.owner.is_empty() && (is_new || reviewed) {
             session.offer_ownership(format!("{NAME}:owner"), "whoever AMA2 marks as this agent's owner")?;
-            let fix = "`clawpost setup ama2 --owner owner` makes the agent's own owner one";
-            session.notes.push(format!(
-                "Anyone may write on AMA2, and gets no tools unless they are an owner. {fix}."
-            ));
+        }
+        if is_new && session.wishes.owners.is_empty() {
+            let fix = "`clawpost setup ama2 --owner owner` gives the agent's owner full rights";
+            session
+                .notes
+                .push(format!("Anyone may write on AMA2. Guests can chat, and get no tools. {fix}."));
         }
         session.wishes.workspace = self.workspace.as_deref().map(full_path).transpose()?.map(PathBuf::from);
         match who_am_i(&session) {

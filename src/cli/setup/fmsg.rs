@@ -71,6 +71,12 @@ impl Args {
             keep_variables(&mut session);
         }
         let old_url = session.draft.config.get(URL.path).cloned();
+        // A list that only names the home address moves with it.
+        let only_home = |session: &Session| session.draft.config.get(HOME.path).map(|home| json!([home]));
+        let follows_home = match session.draft.config.get(&ALLOWED) {
+            Some(allowed) => Some(allowed) == only_home(&session).as_ref(),
+            None => is_new && !carried,
+        };
         let reviewed = self == Self::default() && !carried;
         session.gather(NAME, |session, again| {
             let flags = if again { &Self::default() } else { &self };
@@ -79,6 +85,9 @@ impl Args {
             session.settle(&HOME, flags.home_channel.as_deref(), !again && (reviewed || lacks_home))?;
             flags.key.settle(session, KEY, reviewed || again)
         })?;
+        if let Some(allowed) = only_home(&session).filter(|_| follows_home) {
+            session.draft.config.set(&ALLOWED, allowed);
+        }
         self.admit(&mut session, is_new || reviewed)?;
 
         // Ids mean nothing on another host.

@@ -212,6 +212,9 @@ impl Session {
         if !self.agree(rewiring.iter().flat_map(Rewiring::describe).collect(), &settings)? {
             return Ok(());
         }
+        if self.is_interactive() && rewiring.is_some() {
+            remark("Working…");
+        }
         let rewire = || rewiring.as_ref().map_or(Ok(false), Rewiring::apply);
         // Neither side may start on the mail before it knows what the other has answered.
         let must_restart = match &self.handover {

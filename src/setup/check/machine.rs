@@ -55,9 +55,15 @@ pub fn disk(report: &mut Report, home: &Home, settings: &Settings) {
     }
 }
 
-/// Only what is in force. Each channel's own finding shows whether it works.
+/// What is in force. Each channel's own finding shows whether it works.
 pub fn network(report: &mut Report, settings: &Settings) {
     let net = &settings.net;
+    if let Some((file, error)) =
+        net.ssl_cert_file.as_ref().and_then(|file| Some((file, fs::File::open(file).err()?)))
+    {
+        let message = format!("SSL_CERT_FILE names {}, which cannot be read: {error}", file.display());
+        return report.warn("network", message, "unset it, or set caFile");
+    }
     let extra = net.ca_file.iter().chain(&net.ssl_cert_file).map(|file| format!(" and {}", file.display()));
     let proxy = if net.proxy.is_some() { "through the proxy, except for noProxy" } else { "with no proxy" };
     report.ok(

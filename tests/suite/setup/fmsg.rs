@@ -89,6 +89,23 @@ fn the_key_can_stay_in_a_variable_a_file_or_openclaws_store() {
 }
 
 #[test]
+fn a_new_home_address_takes_the_old_ones_place_on_the_list() {
+    let site = Site::with_fmsg();
+    site.run(&["setup", "fmsg", "--home-channel", ALICE]).exits(0);
+    assert_eq!(site.config()["channels"]["fmsg"]["allowedUsers"], json!([ALICE]));
+}
+
+#[test]
+fn comments_that_openclaw_would_drop_are_kept_in_a_copy() {
+    let site = Site::new();
+    let commented = format!("// why\n{}", site.read("state/openclaw.json"));
+    site.write("state/openclaw.json", &commented);
+    let shown = site.set_up_fmsg(&[]).exits(0).out;
+    let copy = shown.lines().find(|line| line.contains("before-clawpost")).unwrap();
+    assert_eq!(std::fs::read_to_string(copy).unwrap(), commented);
+}
+
+#[test]
 fn a_variable_in_the_shell_cannot_vouch_for_a_wrong_key() {
     let site = Site::with_fmsg();
     site.rig.set_variable("FMSG_API_KEY", &site.key);
