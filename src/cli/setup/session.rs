@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::agent::plugin;
 use crate::api::control::{Client, Request};
 use crate::channels::fmsg::import;
 use crate::cli::entries::replay;
@@ -17,7 +18,7 @@ use crate::exit::{self, Exit};
 use crate::failure::Class;
 use crate::net::{Dialler, Url};
 use crate::redact::redact;
-use crate::setup::{Draft, OpenClaw, Rewiring, Wiring, Wishes, differences, migration};
+use crate::setup::{Draft, OpenClaw, Rewiring, Wiring, Wishes, differences, migration, plugin_dir};
 use crate::text::one_line;
 
 #[derive(clap::Args)]
@@ -267,7 +268,7 @@ impl Session {
         notes.extend(draft.overriding_variables().into_iter().map(|name| {
             format!("{name} is set here, and overrides the config for a daemon started from this shell.")
         }));
-        notes.extend(settings.variables_used.iter().map(|name| {
+        notes.extend(settings.variables_used.iter().filter(|_| !settings.channels.is_empty()).map(|name| {
             format!(
                 "The daemon needs {name} in its own environment; cron and systemd do not have this shell's."
             )
@@ -325,12 +326,17 @@ impl Session {
         let written = serde_json::to_vec_pretty(wiring).map_err(std::io::Error::from);
         let written = written.and_then(|bytes| write_private(&file, &bytes));
         written.map_err(Exit::cannot(exit::DISK, format_args!("write {}", file.display())))?;
+        // One that is there may be loaded, and must change together with OpenClaw's config.
+        let dir = plugin_dir(&self.draft.home);
+        let is_shared = self.draft.config.get(&["link", "group"]).is_some();
+        if wiring.needed && !is_shared && !dir.exists() {
+            let written = plugin::write(&dir, &wiring.link, &wiring.channels);
+            written.map_err(Exit::cannot(exit::DISK, format_args!("write {}", dir.display())))?;
+        }
         let file = file.display();
-        Ok(vec![match self.draft.config.get(&["link", "group"]) {
-            Some(_) => {
-                format!("as the gateway's user, run `sudo cat {file} | clawpost setup plugin --from -`")
-            }
-            None => format!(
+        Ok(vec![match is_shared {
+            true => format!("as the gateway's user, run `sudo cat {file} | clawpost setup plugin --from -`"),
+            false => format!(
                 "for OpenClaw to be the agent, install it (`npm install -g openclaw`) or add `--openclaw PATH`, \
                  and run `clawpost setup plugin --from {file}`"
             ),
