@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::entries::{Heading, each_record, replay, state};
 use super::ledger::{require_ledger, while_stopped};
 use super::output::{remark, say, say_json, say_table};
+use crate::api::Status;
 use crate::api::control::{Client, Request};
 use crate::config::Home;
 use crate::engine::{EntryId, Outcome, Record, Standing};
@@ -32,9 +33,11 @@ enum Task {
     List(List),
     /// Try a waiting entry now, or one that went wrong again as a new entry
     #[command(after_help = "Example:\n  clawpost queue retry --all --state suppressed")]
+    #[command(override_usage = "clawpost queue retry <ID>... | --all [OPTIONS]")]
     Retry(Chosen),
     /// End an open entry, or take one that went wrong off the list
     #[command(after_help = "Example:\n  clawpost queue drop 41 57")]
+    #[command(override_usage = "clawpost queue drop <ID>... | --all [OPTIONS]")]
     Drop(Chosen),
 }
 
@@ -142,6 +145,9 @@ impl List {
             say(if narrowed { "no entry matches" } else { "nothing waits, and nothing needs attention" });
         } else {
             show(&rows);
+            if rows.iter().any(|row| row.state == "waiting" && row.reason.is_empty()) {
+                why_mail_waits(home).into_iter().for_each(remark);
+            }
         }
         if rows.len() < total {
             remark(format_args!("{} of {total} entries are listed; raise --limit for more", rows.len()));
@@ -229,6 +235,15 @@ impl Filter {
         let standings = entries.into_iter().filter_map(|entry| Some((entry, engine.standing(entry)?)));
         Ok(standings.filter(|(_, standing)| passes(&self.state, &state(*standing))).collect())
     }
+}
+
+/// What no record says.
+fn why_mail_waits(home: &Home) -> Option<&'static str> {
+    let Some(daemon) = Client::connect(home).ok()? else {
+        return Some("mail waits, since clawpost is not running");
+    };
+    let status: Status = daemon.give_up_after(Duration::from_secs(2)).ask(&Request::Status).ok()?;
+    (!status.agent.linked).then_some("mail waits, since no agent is linked")
 }
 
 fn needs_attention(standing: Standing) -> bool {

@@ -119,15 +119,13 @@ impl Args {
 impl Story {
     fn show(&self) {
         for Entry { heading, state } in &self.entries {
-            let kind = match (heading.retry_of, heading.part_of, &heading.message_id) {
-                (Some(earlier), ..) => format!("retry of {earlier}"),
-                (_, Some(whole), _) => format!("message for entry {whole}"),
-                (.., Some(id)) => format!("message {id}"),
-                _ => "message".into(),
-            };
-            let (Heading { entry, channel, peer, .. }, state) =
-                (heading, state.as_deref().unwrap_or("ended"));
-            say(one_line(&format!("entry {entry}: {channel} {kind} {peer}: {state}"), 400));
+            let Heading { entry, channel, peer, .. } = heading;
+            let mut line = format!("entry {entry}: {channel}");
+            line.extend(heading.message_id.iter().map(|id| format!(" {id}")));
+            line += &format!(" {peer}");
+            line.extend(heading.part_of.map(|whole| format!(", for entry {whole}")));
+            line.extend(heading.retry_of.map(|earlier| format!(", a retry of entry {earlier}")));
+            say(format_args!("{}: {}", one_line(&line, 400), state.as_deref().unwrap_or("ended")));
         }
         let start = self.events.first().map_or(0, |event| event.at);
         let mut table = vec![["TIME (UTC)", "AFTER", "ENTRY", "EVENT", "DETAIL"].map(String::from)];

@@ -37,3 +37,11 @@ fn every_command_has_help_with_an_example_of_itself() {
     }
     assert!(seen > 20, "only {seen} commands were found");
 }
+
+#[test]
+fn the_example_config_is_valid() {
+    let rig = rig(json!({}));
+    std::fs::write(rig.home().join("config.json"), include_str!("../../examples/config.json5")).unwrap();
+    rig.set_variable("FMSG_API_KEY", "fmsgk_example");
+    rig.run(&["setup", "plugin", "--no-openclaw", "--dry-run"]).exits(0).says("Nothing to change");
+}

@@ -41,7 +41,14 @@ fn it_lists_what_waits_and_what_failed_with_no_daemon_no_credential_and_no_text(
     assert_eq!(states(&post.rig, &[]), ["failed", "uncertain", "waiting", "waiting"]);
     assert_eq!(states(&post.rig, &["--state", "Waiting", "--limit", "1"]), ["waiting"]);
     assert_eq!(states(&post.rig, &["--channel", "ama2"]), [""; 0]);
-    let table = post.rig.run(&["queue", "--limit", "3"]).exits(0).says("the model failed").says("3 of 4").out;
+    let table = post
+        .rig
+        .run(&["queue", "--limit", "3"])
+        .exits(0)
+        .says("the model failed")
+        .says("3 of 4")
+        .says("not running")
+        .out;
     let columns: Vec<_> = table.lines().map(|line| line.find("from @").or(line.find("PEER"))).collect();
     assert!(columns.iter().all(|column| *column == columns[0]) && !table.contains("private"), "{table}");
     assert_eq!(post.rig.ledger(), ledger);

@@ -10,7 +10,7 @@ use super::address;
 use super::inbound::{Handover, seed_reaction};
 use super::places::{Branch, Origin, Place};
 use super::wire::Id;
-use crate::engine::{Engine, IdSet};
+use crate::engine::{Engine, IdSet, Prior};
 use crate::failure::Failure;
 use crate::office::Office;
 
@@ -18,7 +18,6 @@ use crate::office::Office;
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeState {
-    version: u64,
     messages: BTreeMap<Decimal, NodeMessage>,
     children: BTreeMap<Decimal, Vec<Decimal>>,
     processed: Vec<Decimal>,
@@ -74,10 +73,10 @@ pub fn handled(engine: &Engine) -> impl Iterator<Item = Id> + use<'_> {
 
 impl NodeState {
     pub fn parse(state: &Value) -> Result<Self, String> {
-        match Self::deserialize(state).map_err(|error| error.to_string())? {
-            state if state.version == 1 => Ok(state),
-            _ => Err("its version is not 1".into()),
+        if state["version"] != 1 {
+            return Err("it does not say \"version\": 1".into());
         }
+        Self::deserialize(state).map_err(|error| error.to_string())
     }
 
     pub fn summary(&self) -> Imported {
@@ -107,6 +106,12 @@ impl NodeState {
                     .by_sender
                     .iter()
                     .for_each(|(from, emoji)| seed_reaction(engine, &account, (*subject, from), emoji, 0));
+            }
+            // Mail that was waiting here when the operator went back to the plugin, which then answered it.
+            for Decimal(id) in &self.processed {
+                if let Some(Prior::Open(entry)) = engine.prior(&account.key(*id)) {
+                    let _ = engine.discard(entry);
+                }
             }
             let ids = |ids: &[Decimal]| ids.iter().map(|id| id.0).collect::<Vec<_>>();
             self.processed.chunks(10_000).for_each(|handled| engine.mark(&account.handled, ids(handled)));

@@ -20,7 +20,7 @@ pub struct Args {
     /// The host's Web API
     #[arg(long, alias = "api-url")]
     url: Option<String>,
-    /// Your own address: notices go there, and with no --allow only it may write
+    /// Your own address: it may write, and notices go there
     #[arg(long, value_name = "ADDR")]
     home_channel: Option<String>,
     /// Let this address write too; can be repeated

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 pub(super) use session::{Handover, Manner, Session};
 
 use super::prompt;
+use crate::channels::fmsg::address;
 use crate::config::Home;
 use crate::exit::{self, Exit};
 
@@ -50,6 +51,13 @@ enum Subject {
 
 impl Args {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
+        let name = home.dir().file_name().unwrap_or_default().to_string_lossy();
+        if address::is_valid(&name) && !home.dir().exists() {
+            return Err(Exit::new(
+                exit::USAGE,
+                "--home is a directory; give your address with --home-channel",
+            ));
+        }
         let mut session = Session::open(home, self.manner)?;
         session.checks = !self.no_check;
         if let Some(path) = &self.link_path {

@@ -38,6 +38,7 @@ fn a_dry_run_or_a_bad_key_changes_nothing() {
     site.run_with_input(&args, "fmsgk_not_the_key\n").exits(78).says("nothing was saved");
     site.run(&args[..4]).exits(64).says("--key-stdin");
     site.run(&["setup", "fmsg"]).exits(64).says("--url is needed");
+    site.run(&["setup", "fmsg", "--home", OWNER]).exits(64).says("--home-channel");
     site.run(&["setup"]).exits(64).says("fmsg, ama2");
     site.host.go_down();
     site.set_up_fmsg(&[]).exits(75).says("--no-check");

@@ -59,7 +59,7 @@ fn the_way_back_tells_the_node_plugin_what_was_answered() {
     site.host.wait_for_read(answered, US);
     echo.kill();
     site.rig.until_status("the agent to go", |status| status["agent"]["linked"] == false);
-    site.host.post(Mail::new(ALICE, US, "left for the plugin"));
+    let left = site.host.post(Mail::new(ALICE, US, "left for the plugin"));
     site.rig.until_status("mail to wait", |status| status["ledger"]["open"] == 1);
 
     site.run(&["remove", "fmsg", "--restore-plugin"]).exits(0);
@@ -70,6 +70,10 @@ fn the_way_back_tells_the_node_plugin_what_was_answered() {
     for kept in ["/channels", "/commands", "/plugins/entries"] {
         assert_eq!(after.pointer(kept), before.pointer(kept));
     }
+
+    site.write(STATE, &json!({"version": 1, "processed": [left.to_string()]}).to_string());
+    site.run(&["setup", "fmsg"]).exits(0);
+    site.run(&["queue"]).exits(0).says("nothing waits");
 }
 
 #[test]
