@@ -9,9 +9,9 @@ use crate::api::Services;
 use crate::exit;
 use crate::office::Office;
 
-pub const TICK: Duration = Duration::from_secs(5);
+pub const TICK: Duration = Duration::from_secs(10);
 /// Counted in ticks, so that a machine that was suspended does not look wedged.
-const WEDGED_AFTER_TICKS: u32 = 24;
+const WEDGED_AFTER_TICKS: u32 = 12;
 
 pub struct Watchdog {
     unanswered: Arc<AtomicU32>,

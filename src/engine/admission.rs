@@ -1,9 +1,10 @@
 //! Whether mail is taken: repeats, the queue limit, guests' shares, and budgets that have run out.
 
+use super::Engine;
 use super::apply::thread_tags;
 use super::record::{Ending, EntryId, Key, Mail, Outcome, Record};
 use super::state::{Chore, refused_set};
-use super::{Engine, tables::Budget};
+use super::tables::{Budget, Person};
 
 /// Past this many ended entries that the network has not been told of, a denial is not reported to it.
 const MOST_UNSETTLED: usize = 1000;
@@ -44,12 +45,15 @@ impl Engine {
             return Admission::NoRoom(reason);
         }
         if mail.ending.is_none() {
-            let (owner, _) = self.state.authority(&mail.channel, &mail.sender);
-            if let Some(reason) = self.lacks_room(&mail, owner) {
+            let (sender, author) =
+                (Person::named(&mail.sender.id), mail.sender.author.as_deref().map(Person::named));
+            let (owner, _) =
+                self.state.owners.judge(&mail.channel, sender, mail.sender.alias.as_deref(), author);
+            if let Some(reason) = self.lacks_room(sender, owner) {
                 return Admission::NoRoom(reason);
             }
             if arrival == Arrival::Live {
-                mail.ending = self.suppression(&mail, owner);
+                mail.ending = self.suppression(&mail, sender, owner);
             }
         }
         let outcome = mail.ending.as_ref().map(|ending| ending.outcome);
@@ -86,24 +90,24 @@ impl Engine {
             .or((self.state.open() >= self.state.limits.queue).then_some("the queue is full (maxQueue)"))
     }
 
-    fn lacks_room(&self, mail: &Mail, owner: bool) -> Option<&'static str> {
+    fn lacks_room(&self, sender: Person, owner: bool) -> Option<&'static str> {
         let (limit, tenth) = (self.state.limits.queue, self.state.limits.queue / 10);
         if owner {
             self.queue_is_full()
         } else if self.state.open() >= limit - tenth {
             Some("the queue is full but for the owners' tenth (maxQueue)")
         } else {
-            let held = self.state.open_senders.get(&mail.sender).copied().unwrap_or(0);
+            let held = self.state.open_senders.get(&sender).map_or(0, |held| *held as usize);
             (held >= tenth.max(1)).then_some("the sender holds a tenth of the queue (maxQueue)")
         }
     }
 
-    fn suppression(&mut self, mail: &Mail, owner: bool) -> Option<Ending> {
+    fn suppression(&mut self, mail: &Mail, sender: Person, owner: bool) -> Option<Ending> {
         if self.state.meters.is_unused() {
             return None;
         }
-        let mut budgets = self.state.loop_budgets(&mail.channel, thread_tags(mail), &mail.sender);
-        budgets.extend(self.state.guest_budget(&mail.channel, &mail.sender).filter(|_| !owner));
+        let mut budgets = self.state.loop_budgets(&mail.channel, thread_tags(mail), sender);
+        budgets.extend(self.state.guest_budget(&mail.channel, sender).filter(|_| !owner));
         let spent = |budget: &Budget| self.state.meters.spent(budget.tag, self.now) >= budget.turns;
         let budget = budgets.into_iter().find(spent)?;
         let window = crate::text::span(std::time::Duration::from_millis(budget.window));

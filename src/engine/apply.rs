@@ -1,14 +1,12 @@
 //! The one place where a record changes the state, live and in replay. It decides nothing, and passes
 //! over a record whose entry is gone: compaction and repair leave such records behind.
 
-use std::sync::Arc;
-
 use serde_json::value::to_raw_value;
 
 use super::limits::DAY;
 use super::record::{Ending, EntryId, Letter, Mail, Outcome, Record};
-use super::state::{Chore, Inbound, Outbound, Stage, State, refused_set};
-use super::tables::{Name, Past, Tag, tag};
+use super::state::{Chore, Inbound, Outbound, Stage, State, Work, refused_set};
+use super::tables::{Name, Owners, Past, Person, Tag, tag};
 use crate::ledger::{Millis, Seq};
 
 /// Send keys are kept in one id set a day, and the newest also with their entries.
@@ -81,7 +79,7 @@ impl State {
             Record::Decided { entry, decision } => _ = self.decide(*entry, seq, at, decision.outcome),
             Record::Collected { entry, by } => self.approvals.collect(*entry, *by),
 
-            Record::Owners(owners) => self.owners.clone_from(owners),
+            Record::Owners(owners) => self.owners = Owners::new(owners),
             Record::Noted { table, notes } => {
                 notes.iter().for_each(|(key, value)| self.notes.put(table, key, value.as_deref()));
                 self.needless += usize::from(notes.len() <= 2);
@@ -112,9 +110,9 @@ impl State {
 
     fn receive(&mut self, entry: EntryId, at: Millis, mail: &Mail) {
         let channel = self.names.intern(&mail.channel);
-        let known = self.open_senders.get_key_value(&mail.sender).map(|(sender, _)| sender.clone());
-        let sender = known.unwrap_or_else(|| Arc::new(mail.sender.clone()));
-        *self.open_senders.entry(sender.clone()).or_default() += 1;
+        let (sender, author) =
+            (Person::named(&mail.sender.id), mail.sender.author.as_deref().map(Person::named));
+        *self.open_senders.entry(sender).or_default() += 1;
         let inbound = Inbound {
             arrived: at,
             conversation: tag(&[&mail.channel, &mail.conversation]),
@@ -122,7 +120,8 @@ impl State {
             key: mail.key.as_ref().map_or(0, |key| key.id),
             key_set: mail.key.as_ref().map(|key| self.names.intern(&key.set)),
             sender,
-            work: None,
+            alias: mail.sender.alias.as_ref().map(|alias| self.names.intern(alias)),
+            work: author.map(|_| Box::new(Work { author, ..Work::default() })),
             channel,
             stage: if mail.incomplete { Stage::Fetching } else { Stage::Waiting },
             metered: mail.thread.is_some(),
@@ -130,7 +129,9 @@ impl State {
             redelivered: mail.redelivered,
             has_body: mail.body.is_some(),
         };
-        self.open_keys.extend(inbound.key_set.map(|set| ((set, inbound.key), entry)));
+        if let Some(set) = inbound.key_set {
+            self.open_keys.entry(set).or_default().insert(inbound.key, entry);
+        }
         self.open_detached += usize::from(mail.detached);
         self.turn_lanes(mail.detached).push(inbound.conversation, entry);
         if mail.incomplete {
@@ -174,11 +175,11 @@ impl State {
         self.running.insert(entry);
         let mail = &self.inbound[&entry];
         let channel = self.names.text(mail.channel);
-        let budgets = self.loop_budgets(channel, mail.metered.then_some(mail.thread), &mail.sender);
+        let budgets = self.loop_budgets(channel, mail.metered.then_some(mail.thread), mail.sender);
         let first_attempt = mail.work.as_ref().is_none_or(|work| work.attempts == 0);
         if guest
             && first_attempt
-            && let Some(budget) = self.guest_budget(channel, &mail.sender)
+            && let Some(budget) = self.guest_budget(channel, mail.sender)
         {
             self.meters.spend(&budget, at);
         }
@@ -200,7 +201,7 @@ impl State {
         }
         if let Some(set) = mail.key_set {
             let (id, redelivered) = (mail.key, mail.redelivered);
-            self.open_keys.remove(&(set, id));
+            self.open_keys.entry(set).or_default().remove(&id);
             let set = self.names.text(set).to_owned();
             match ending.outcome {
                 _ if !redelivered || got_a_reply => self.set(&set).insert(id),

@@ -148,7 +148,7 @@ impl Engine {
     fn tables(&mut self) -> Vec<Record> {
         let state = &mut self.state;
         let checkpoint = Record::Checkpoint { repairs: state.repairs, totals: state.totals.clone() };
-        let mut records = vec![checkpoint, Record::Owners(state.owners.clone())];
+        let mut records = vec![checkpoint, Record::Owners(state.owners.listed().to_vec())];
         for (set, ids) in &state.sets {
             records
                 .extend(in_batches(ids.blocks()).map(|blocks| Record::IdBlocks { set: set.clone(), blocks }));

@@ -1,13 +1,14 @@
 //! What the records add up to. Only [`apply`](State::apply) changes what is durable here.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::limits::{HOUR, Limits};
-use super::record::{Ending, EntryId, Key, Sender, Totals};
-use super::tables::{Approvals, Budget, History, IdSet, Lanes, Meters, Name, Names, Notes, Tag, tag};
+use super::record::{Ending, EntryId, Key, Totals};
+use super::tables::{
+    Approvals, Budget, Credited, History, IdSet, Lanes, Meters, Name, Names, Notes, Owners, Person, Tag, tag,
+};
 use crate::ledger::{Millis, Seq};
 
 #[derive(Default)]
@@ -17,8 +18,8 @@ pub(super) struct State {
     pub inbound: HashMap<EntryId, Inbound>,
     pub outbound: HashMap<EntryId, Outbound>,
     /// Mail that has not ended, by key and by sender.
-    pub open_keys: HashMap<(Name, u64), EntryId>,
-    pub open_senders: HashMap<Arc<Sender>, usize>,
+    pub open_keys: BTreeMap<Name, HashMap<u64, EntryId>>,
+    pub open_senders: HashMap<Person, u32>,
     pub open_detached: usize,
     /// Mail whose turn is still to come or running, by conversation. Long tasks wait apart.
     pub turns: Lanes,
@@ -30,7 +31,7 @@ pub(super) struct State {
     pub released: Vec<Tag>,
     pub sets: BTreeMap<String, IdSet>,
     pub notes: Notes,
-    pub owners: Vec<String>,
+    pub owners: Owners,
     pub approvals: Approvals,
     pub history: History,
     pub totals: Totals,
@@ -49,13 +50,15 @@ pub(super) enum Chore {
     Settle,
 }
 
+/// A full queue is 100,000 of these, so it holds no text.
 pub(super) struct Inbound {
     pub arrived: Millis,
     pub conversation: Tag,
     /// The tags of its branch and root, which count only if it is `metered`.
     pub thread: [Tag; 2],
     pub key: u64,
-    pub sender: Arc<Sender>,
+    pub sender: Person,
+    pub alias: Option<Name>,
     /// Most of a backlog has none.
     pub work: Option<Box<Work>>,
     pub key_set: Option<Name>,
@@ -80,6 +83,7 @@ pub(super) enum Stage {
 
 #[derive(Default)]
 pub(super) struct Work {
+    pub author: Option<Person>,
     pub fetched: Option<Seq>,
     pub attempts: u32,
     pub turn: String,
@@ -164,26 +168,18 @@ impl State {
     }
 
     pub fn open_entry(&self, key: &Key) -> Option<EntryId> {
-        self.open_keys.get(&(self.names.find(&key.set)?, key.id)).copied()
+        self.open_keys.get(&self.names.find(&key.set)?)?.get(&key.id).copied()
     }
 
-    /// Whether the sender has owner rights, and the id to show the agent, which agrees with that.
-    pub fn authority<'a>(&self, channel: &str, sender: &'a Sender) -> (bool, &'a str) {
-        let listed = |id: &&String| {
-            self.owners.iter().any(|owner| {
-                let scoped = owner.split_once(':').filter(|(scope, _)| scope.eq_ignore_ascii_case(channel));
-                scoped.map_or(owner.as_str(), |(_, id)| id).trim().to_lowercase() == id.to_lowercase()
-            })
-        };
-        match (sender.alias.iter().chain([&sender.id]).find(listed), &sender.author) {
-            (None, _) => (false, &sender.id),
-            (Some(_), Some(author)) if !listed(&author) => (false, author),
-            (Some(id), _) => (true, id),
-        }
+    /// Whether open mail is an owner's, and under which id.
+    pub fn authority(&self, mail: &Inbound) -> (bool, Credited) {
+        let (alias, author) =
+            (mail.alias.map(|alias| self.names.text(alias)), mail.work.as_ref().and_then(|work| work.author));
+        self.owners.judge(self.names.text(mail.channel), mail.sender, alias, author)
     }
 
     /// The channel's budgets for mail in `thread`. A turn spends them with its first reply.
-    pub fn loop_budgets(&self, channel: &str, thread: Option<[Tag; 2]>, sender: &Sender) -> Vec<Budget> {
+    pub fn loop_budgets(&self, channel: &str, thread: Option<[Tag; 2]>, sender: Person) -> Vec<Budget> {
         let (Some(limits), Some([branch, root])) = (self.limits.channels.get(channel), thread) else {
             return Vec::new();
         };
@@ -191,18 +187,22 @@ impl State {
         let mut budgets = vec![
             budget(branch, limits.turns_per_thread, "maxAgentTurnsPerThread"),
             budget(root, limits.turns_per_root, "maxAgentTurnsPerRoot"),
-            budget(tag(&["sender", channel, &sender.id]), limits.turns_per_sender, "maxAgentTurnsPerSender"),
+            budget(
+                sender.within(tag(&["sender", channel])),
+                limits.turns_per_sender,
+                "maxAgentTurnsPerSender",
+            ),
         ];
         budgets.retain(|budget| budget.turns > 0);
         budgets
     }
 
     /// A guest spends this by starting a turn, since a silent turn costs a model call too.
-    pub fn guest_budget(&self, channel: &str, sender: &Sender) -> Option<Budget> {
+    pub fn guest_budget(&self, channel: &str, sender: Person) -> Option<Budget> {
         let turns = self.limits.guest_turns_per_hour;
         let setting = "maxGuestTurnsPerHour";
         (turns > 0).then(|| Budget {
-            tag: tag(&["guest", channel, &sender.id]),
+            tag: sender.within(tag(&["guest", channel])),
             turns,
             window: HOUR,
             setting,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use super::limits::MINUTE;
 use super::record::{Ending, EntryId, Outcome, Record, tidy_reason};
 use super::state::{Stage, Work};
-use super::tables::{Budget, Tag, Timer};
+use super::tables::{Budget, Credited, Tag, Timer};
 use super::{Effect, Engine};
 use crate::failure::Failure;
 use crate::ledger::{Millis, Seq};
@@ -27,7 +27,7 @@ pub struct TurnOrder {
     /// For a turn that was already running, the agent process that it was given to.
     pub given_to: Option<String>,
     pub owner: bool,
-    pub sender: String,
+    pub credited: Credited,
     pub next_index: u32,
     /// A budget allows no turn after this one.
     pub last: bool,
@@ -77,14 +77,14 @@ impl Engine {
     }
 
     pub fn set_owners(&mut self, owners: Vec<String>) {
-        if owners != self.state.owners {
+        if owners != self.owners() {
             self.record(Record::Owners(owners));
             self.wake_all();
         }
     }
 
     pub fn owners(&self) -> &[String] {
-        &self.state.owners
+        self.state.owners.listed()
     }
 
     /// The oldest mail that waits for an agent in each of the channel's conversations, with its age.
@@ -230,10 +230,10 @@ impl Engine {
         let (state, mail) = (&self.state, &self.state.inbound[&entry]);
         let channel = state.names.text(mail.channel);
         state.limits.channels.get(channel)?;
-        let (owner, _) = state.authority(channel, &mail.sender);
+        let (owner, _) = state.authority(mail);
         let first_attempt = mail.work.as_ref().is_none_or(|work| work.attempts == 0);
-        let mut budgets = state.loop_budgets(channel, mail.metered.then_some(mail.thread), &mail.sender);
-        budgets.extend(state.guest_budget(channel, &mail.sender).filter(|_| !owner && first_attempt));
+        let mut budgets = state.loop_budgets(channel, mail.metered.then_some(mail.thread), mail.sender);
+        budgets.extend(state.guest_budget(channel, mail.sender).filter(|_| !owner && first_attempt));
         let tightest = budgets
             .iter()
             .map(|budget| (state.meters.room(budget, self.now), budget))
@@ -272,7 +272,7 @@ impl Engine {
         let (work, limits) = (mail.work.as_ref()?, &self.state.limits);
         let deadline = if mail.detached { limits.long_task_deadline } else { limits.turn_deadline };
         self.timers.set(Timer::Deadline(entry), self.now + deadline);
-        let (owner, sender) = self.state.authority(self.state.names.text(mail.channel), &mail.sender);
+        let (owner, credited) = self.state.authority(mail);
         Some(TurnOrder {
             entry,
             fetched: work.fetched,
@@ -281,7 +281,7 @@ impl Engine {
             link: self.scheduler.agent.as_ref()?.0,
             given_to: resumed.then(|| work.boot.clone()),
             owner,
-            sender: sender.to_owned(),
+            credited,
             next_index: work.next_index,
             last: work.last,
         })

@@ -98,14 +98,14 @@ impl Writer<'_> {
     fn begin(&self, order: TurnOrder) -> Result<Value, Failure> {
         let turn = Arc::new(Turn { mail: self.shared.office.mail(order.entry, order.fetched)?, order });
         let (channel, Turn { order, mail }) = (self.shared.switchboard.channel(&turn.mail.channel)?, &*turn);
-        let brief = channel.brief(&turn)?;
+        let (brief, sender) = (channel.brief(&turn)?, order.credited.id(&mail.sender));
         let mut frame = json!({
             "type": "turn",
             "turn": order.turn,
             "attempt": order.attempt,
             "channel": mail.channel,
             "session": mail.conversation,
-            "sender": {"id": order.sender, "name": brief.sender_name.as_ref().unwrap_or(&order.sender)},
+            "sender": {"id": sender, "name": brief.sender_name.as_deref().unwrap_or(sender)},
             "owner": order.owner,
             "files": mail.body.as_ref().map_or(&[][..], |body| &body.files),
             "replies": order.next_index,

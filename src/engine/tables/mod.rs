@@ -7,6 +7,7 @@ mod lanes;
 mod meters;
 mod names;
 mod notes;
+mod owners;
 mod timers;
 
 pub use approvals::{Approval, Approvals};
@@ -14,6 +15,7 @@ pub use history::{History, Past};
 pub use ids::{IdBlock, IdSet};
 pub use lanes::Lanes;
 pub use meters::{Budget, Meters, SavedMeter};
-pub use names::{Name, Names, Tag, tag};
+pub use names::{Name, Names, Person, Tag, tag};
 pub use notes::Notes;
+pub use owners::{Credited, Owners};
 pub use timers::{Timer, Timers};
