@@ -25,6 +25,8 @@ pub trait DiskFile: Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Makes later reads come from the disk, except for what is still to be written to it.
+    fn drop_cache(&self);
 }
 
 pub struct OsDisk {
@@ -90,6 +92,16 @@ impl DiskFile for File {
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }
+
+    fn drop_cache(&self) {
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
+    }
+}
+
+/// After a failed fsync the cache goes on showing data that the disk lacks, and the next start would
+/// build on it.
+pub(super) fn sync_or_forget(file: &dyn DiskFile) -> io::Result<()> {
+    file.sync().inspect_err(|_| file.drop_cache())
 }
 
 /// A range of a file, as a stream.

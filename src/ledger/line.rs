@@ -35,20 +35,20 @@ impl<'a> Line<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (covered, mut closing) = bytes.split_at(bytes.len().checked_sub(CLOSING_LEN)?);
         let crc = number(&mut closing, br#","crc":""#, 16)? as u32;
-        if closing != b"\"}\n" || crc32fast::hash(covered) != crc {
-            return None;
-        }
         let mut rest = covered;
         let seq = number(&mut rest, OPENING, 10)?;
         let at = number(&mut rest, br#","at":"#, 10)?;
         let batch = number(&mut rest, br#","batch":"#, 10)?;
         let prev = number(&mut rest, br#","prev":""#, 16)? as u32;
-        Some(Self { seq, at, batch, prev, crc, record: rest.strip_prefix(br#"","record":"#)? })
+        let record = rest.strip_prefix(br#"","record":"#)?;
+        let is_sound = closing == b"\"}\n" && crc32fast::hash(covered) == crc;
+        is_sound.then_some(Self { seq, at, batch, prev, crc, record })
     }
 
     /// Like [`parse`](Self::parse), for a line that may have garbage or another line stuck to its front.
     pub(super) fn salvage(bytes: &'a [u8]) -> Option<Self> {
-        Self::parse(bytes).or_else(|| Self::parse(&bytes[memchr::memmem::rfind(bytes, OPENING)?..]))
+        // A record can hold the same opening, since some are stored as a peer wrote them.
+        memchr::memmem::find_iter(bytes, OPENING).find_map(|start| Self::parse(&bytes[start..]))
     }
 
     /// The number of a line, unchecked.

@@ -24,6 +24,7 @@ pub use repair::{Repaired, repair};
 pub use rewrite::{Keep, Rewrite};
 pub use scan::{Scanned, scan};
 
+use disk::sync_or_forget;
 use line::Appender;
 
 pub const FILE: &str = "ledger.jsonl";
@@ -54,6 +55,8 @@ pub struct Ledger {
     file: Arc<dyn DiskFile>,
     appender: Appender,
     reader: Reader,
+    /// After a final error, what the disk holds is unknown.
+    broken: bool,
 }
 
 impl Ledger {
@@ -71,7 +74,7 @@ impl Ledger {
             opened => opened.map_err(failed("open"))?,
         };
         // What a killed run left in the cache must be on the disk before we act on it.
-        file.sync().map_err(failed("sync"))?;
+        sync_or_forget(&*file).map_err(failed("sync"))?;
         disk.sync_dir().map_err(failed("sync"))?;
 
         let mut scanned = scan::scan_file(&*disk, &*file, visit)?;
@@ -81,7 +84,7 @@ impl Ledger {
         rewrite::remove_leftover(&*disk);
         let appender = Appender::after(&scanned);
         let reader = Reader::new(file.clone(), std::mem::take(&mut scanned.marks), scanned.bytes);
-        Ok(Self { disk, file, appender, reader })
+        Ok(Self { disk, file, appender, reader, broken: false })
     }
 
     pub fn reader(&self) -> Reader {
@@ -97,19 +100,15 @@ impl Ledger {
         self.appender.push(seq, at, |out| Ok(serde_json::to_writer(out, record)?)).map_err(failed("encode"))
     }
 
-    /// Writes and syncs the batch. After any error but [`Error::Full`] the ledger must not be used again.
+    /// Writes and syncs the batch. After any error but [`Error::Full`] every later commit fails too.
     pub fn commit(&mut self) -> Result<(), Error> {
+        if self.broken {
+            return Err(failed("write")(io::Error::other("an earlier write failed")));
+        }
         if self.appender.pending().is_empty() {
             return Ok(());
         }
-        if let Err(error) = self.file.write_at(self.appender.pending(), self.appender.offset()) {
-            self.file.truncate(self.appender.offset()).map_err(failed("truncate"))?;
-            return Err(match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::Full(error),
-                _ => failed("write")(error),
-            });
-        }
-        self.file.sync().map_err(failed("sync"))?;
+        self.write().inspect_err(|error| self.broken = !matches!(error, Error::Full(_)))?;
         let marks = self.appender.written();
         self.reader.extend(marks, self.appender.offset());
         Ok(())
@@ -131,7 +130,7 @@ impl Ledger {
         if let Err(error) = rewrite.copy_rest(&self.reader).and_then(|_| rewrite.seal(now)) {
             return Ok(Err(error));
         }
-        let (file, appender, marks) = rewrite.rename()?;
+        let (file, appender, marks) = rewrite.rename().inspect_err(|_| self.broken = true)?;
         self.reader.replace(file.clone(), marks, appender.offset());
         self.appender = appender;
         Ok(Ok(std::mem::replace(&mut self.file, file)))
@@ -139,6 +138,17 @@ impl Ledger {
 
     pub fn disk(&self) -> Arc<dyn Disk> {
         self.disk.clone()
+    }
+
+    fn write(&self) -> Result<(), Error> {
+        if let Err(error) = self.file.write_at(self.appender.pending(), self.appender.offset()) {
+            self.file.truncate(self.appender.offset()).map_err(failed("truncate"))?;
+            return Err(match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::Full(error),
+                _ => failed("write")(error),
+            });
+        }
+        sync_or_forget(&*self.file).map_err(failed("sync"))
     }
 }
 

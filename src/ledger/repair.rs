@@ -86,7 +86,9 @@ fn save(
     kind: &str,
     now: Millis,
 ) -> Result<String, Error> {
-    let name = format!("{FILE}.{kind}-{now}");
+    // A machine with no clock of its own starts at the same time of day again and again.
+    let mut names = (now..).map(|time| format!("{FILE}.{kind}-{time}"));
+    let name = names.find(|name| disk.open(name).is_err()).unwrap_or_default();
     let copy = || -> io::Result<()> {
         let saved = disk.create(&name)?;
         let (mut span, mut block, mut offset) = (Span { file, range }, vec![0; 64 << 10], 0);
