@@ -88,7 +88,7 @@ impl Args {
                 {
                     named.push(heading.entry);
                 }
-            } else if let Record::Sent { entry, receipt } = record
+            } else if let Record::Sent { entry, receipt, .. } = record
                 && receipt == message
                 && !elsewhere.contains(&entry)
             {

@@ -45,7 +45,7 @@ impl State {
                         Some(state.clone()).filter(|state| !state.is_null());
                 }
             }
-            Record::Sent { entry, receipt } => self.part_sent(*entry, receipt),
+            Record::Sent { entry, receipt, flaw } => self.part_sent(*entry, receipt, flaw),
 
             Record::Delayed { .. } => {}
             Record::Ended { entry, ending } => {
@@ -250,10 +250,11 @@ impl State {
         self.supersede(letter.retry_of, entry);
     }
 
-    fn part_sent(&mut self, entry: EntryId, receipt: &str) {
+    fn part_sent(&mut self, entry: EntryId, receipt: &str, flaw: &Option<String>) {
         let Some(letter) = self.outbound.get_mut(&entry) else { return };
         letter.sent += 1;
         let progress = letter.progress.get_or_insert_default();
+        progress.flaw = flaw.clone().or(progress.flaw.take());
         (progress.state, progress.last_receipt) = (None, Some(receipt.to_owned()));
         if let Some(mail) = letter.answers {
             self.with_mail(mail, |mail| mail.work().last_receipt = Some(receipt.to_owned()));

@@ -90,7 +90,7 @@ impl Engine {
             Err(failure) if !failure.is_final() => failure,
             answer => {
                 circuit.close();
-                return self.end(
+                return self.end_letter(
                     entry,
                     answer.unwrap_or_else(|failure| Ending::new(Outcome::Failed, failure.message)),
                 );

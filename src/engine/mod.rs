@@ -253,7 +253,8 @@ impl Engine {
                 (_, Some(letter)) => (letter.queued, limits.outbound_lifetime, letter.may_have_left()),
                 _ => return false,
             };
-        if self.now.saturating_sub(since) <= lifetime || self.chores.is_busy(entry) {
+        let is_under_way = self.chores.is_busy(entry) || self.timers.due(Timer::Deadline(entry)).is_some();
+        if self.now.saturating_sub(since) <= lifetime || is_under_way {
             return false;
         }
         let waited = crate::text::span(std::time::Duration::from_millis(lifetime));

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Engine;
 use super::apply::SEND_KEYS;
-use super::record::{Answers, Ending, EntryId, Letter, Outcome, Record, SendKey};
+use super::record::{Answers, Ending, EntryId, Letter, Outcome, Record, SendKey, tidy_reason};
 use crate::failure::Failure;
 
 const MOST_REPLIES_IN_A_TURN: usize = 200;
@@ -69,8 +69,9 @@ impl Engine {
         self.record(Record::Progressed { entry, state });
     }
 
-    pub fn part_sent(&mut self, entry: EntryId, receipt: String) {
-        self.record(Record::Sent { entry, receipt });
+    /// After a `flaw` the other parts still go, and the letter then ends as failed.
+    pub fn part_sent(&mut self, entry: EntryId, receipt: String, flaw: Option<String>) {
+        self.record(Record::Sent { entry, receipt, flaw: flaw.as_deref().map(tidy_reason) });
     }
 
     /// The network took the letter, and then could not deliver it.
@@ -100,8 +101,14 @@ impl Engine {
 
     pub(super) fn conclude_letter(&mut self, entry: EntryId) {
         if self.state.outbound.get(&entry).is_some_and(|letter| letter.sent >= letter.parts) {
-            self.end(entry, Ending::new(Outcome::Sent, ""));
+            self.end_letter(entry, Ending::new(Outcome::Sent, ""));
         }
+    }
+
+    pub(super) fn end_letter(&mut self, entry: EntryId, ending: Ending) {
+        let progress = self.state.outbound.get(&entry).and_then(|letter| letter.progress.as_ref());
+        let flaw = progress.and_then(|progress| progress.flaw.as_ref()).filter(|_| ending.outcome.has_left());
+        self.end(entry, flaw.map_or(ending, |flaw| Ending::new(Outcome::Failed, flaw)));
     }
 
     pub(super) fn queue(&mut self, letter: Letter) -> EntryId {

@@ -52,10 +52,12 @@ pub enum Record {
         entry: EntryId,
         state: Value,
     },
-    /// The network took the next part, under this id.
+    /// The network took the next part, under this id. `flaw` says what of it the network refused.
     Sent {
         entry: EntryId,
         receipt: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        flaw: Option<String>,
     },
 
     /// Work with the network failed, and will be tried again.

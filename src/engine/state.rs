@@ -119,6 +119,7 @@ pub(super) struct Outbound {
 #[derive(Default)]
 pub(super) struct Progress {
     pub state: Option<Value>,
+    pub flaw: Option<String>,
     pub last_receipt: Option<String>,
 }
 

@@ -26,7 +26,7 @@ pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
                 Err(failure) => (None, Err(failure)),
             };
             office.post(move |engine| {
-                receipt.into_iter().for_each(|receipt| engine.part_sent(entry, receipt));
+                receipt.into_iter().for_each(|(id, flaw)| engine.part_sent(entry, id, flaw));
                 engine.sent(entry, result);
             });
         }
@@ -87,6 +87,9 @@ impl Sending<'_> {
     }
 }
 
+/// The network's id for a part, and what it refused of it.
+type Receipt = (String, Option<String>);
+
 /// Gives the last receipt with the ending, so that the two are committed together.
 fn send(
     channel: &dyn Channel,
@@ -94,29 +97,26 @@ fn send(
     latencies: &Latencies,
     entry: EntryId,
     position: Position,
-) -> Result<(Option<String>, Ending), Failure> {
+) -> Result<(Option<Receipt>, Ending), Failure> {
     let Original::Letter(letter) = office.original(entry)? else {
         return Err(Failure::refused(format!("entry {entry} is not a letter")));
     };
     let name = letter.channel.clone();
     let mut sending = Sending { entry, letter, position, office };
-    let mut ending = Ending::new(Outcome::Sent, "");
+    let ending = Ending::new(Outcome::Sent, "");
     while sending.position.part < sending.letter.parts.len() {
-        let receipt = match latencies.measure(&name, || channel.send(&mut sending))? {
-            Fate::Ends { receipt, ending } => return Ok((receipt, ending)),
-            Fate::Taken(receipt) => receipt,
-            Fate::Flawed { receipt, reason } => {
-                ending = Ending::new(Outcome::Failed, reason);
-                receipt
-            }
+        let (receipt, flaw) = match latencies.measure(&name, || channel.send(&mut sending))? {
+            Fate::Ends { receipt, ending } => return Ok((receipt.map(|receipt| (receipt, None)), ending)),
+            Fate::Taken(receipt) => (receipt, None),
+            Fate::Flawed { receipt, reason } => (receipt, Some(reason)),
         };
         let position = &mut sending.position;
         (position.part, position.state, position.previous) = (position.part + 1, None, Some(receipt.clone()));
         position.tried_before = false;
         if position.part == sending.letter.parts.len() {
-            return Ok((Some(receipt), ending));
+            return Ok((Some((receipt, flaw)), ending));
         }
-        office.post(move |engine| engine.part_sent(entry, receipt));
+        office.post(move |engine| engine.part_sent(entry, receipt, flaw));
     }
     Ok((None, ending))
 }
