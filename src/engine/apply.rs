@@ -137,7 +137,7 @@ impl State {
         if mail.incomplete {
             self.lanes(channel, Chore::Fetch).push(inbound.conversation, entry);
         }
-        self.inbound.insert(entry, inbound);
+        self.inbound.insert(entry, Box::new(inbound));
         if let Some(ending) = &mail.ending {
             self.end_mail(entry, entry, at, ending);
         }
@@ -220,7 +220,7 @@ impl State {
         let (lane, parts) = (tag(&[&letter.channel, &letter.lane]), letter.parts.len() as u32);
         let mut earlier_parts = 0;
         if let Some(answers) = letter.answers
-            && let Some(work) = self.inbound.get_mut(&answers.entry).map(Inbound::work)
+            && let Some(work) = self.inbound.get_mut(&answers.entry).map(|mail| mail.work())
         {
             for budget in std::mem::take(&mut work.reserved) {
                 self.meters.release(budget.tag);

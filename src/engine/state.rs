@@ -15,8 +15,9 @@ use crate::ledger::{Millis, Seq};
 pub(super) struct State {
     pub limits: Limits,
     pub names: Names,
-    pub inbound: HashMap<EntryId, Inbound>,
-    pub outbound: HashMap<EntryId, Outbound>,
+    /// Trees, since a hash table of this size doubles the memory while it grows.
+    pub inbound: BTreeMap<EntryId, Box<Inbound>>,
+    pub outbound: BTreeMap<EntryId, Outbound>,
     /// Mail that has not ended, by key and by sender.
     pub open_keys: BTreeMap<Name, HashMap<u64, EntryId>>,
     pub open_senders: HashMap<Person, u32>,
