@@ -31,7 +31,7 @@ pub use record::{
     SendKey, Sender, StoredFile, Thread, Totals,
 };
 pub use report::{ChannelReport, Report, Standing};
-pub use tables::{IdSet, Notes, tag};
+pub use tables::{IdSet, Notes, Tag, tag};
 pub use turns::{TurnEnd, TurnOrder};
 
 use crate::ledger::{Line, Millis, Seq};

@@ -76,6 +76,11 @@ impl Engine {
         self.state.running.iter().for_each(|entry| self.timers.clear(Timer::Deadline(*entry)));
     }
 
+    /// The name that the linked agent gave to this run of its process.
+    pub fn agent_boot(&self) -> Option<&str> {
+        self.scheduler.agent.as_ref().map(|(_, boot)| boot.as_str())
+    }
+
     pub fn set_owners(&mut self, owners: Vec<String>) {
         if owners != self.owners() {
             self.record(Record::Owners(owners));

@@ -61,6 +61,11 @@ impl Sending<'_> {
             .map_err(|error| Failure::invalid(format!("its route is unreadable: {error}")))
     }
 
+    /// See [`Engine::agent_boot`].
+    pub fn agent_boot(&self) -> Result<Option<String>, Failure> {
+        self.office.peek(|engine| engine.agent_boot().map(str::to_owned))
+    }
+
     /// What an earlier try saved for this part.
     pub fn saved<T: DeserializeOwned>(&self) -> Option<T> {
         T::deserialize(self.position.state.as_ref()?).ok()

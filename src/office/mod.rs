@@ -2,6 +2,7 @@
 //! thread reaches them. Also the contract that a channel fulfils.
 
 mod allowance;
+mod answer;
 mod batch;
 mod channel;
 mod clock;
@@ -18,8 +19,6 @@ mod writer;
 use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-
-use crossbeam_channel::bounded;
 
 pub use allowance::{Allowance, Permit};
 pub use batch::{Batch, Committed, Committer, Decider, replay};
@@ -91,9 +90,9 @@ impl Office {
         &self,
         decide: impl FnOnce(&mut Engine) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        let (answer, answered) = bounded(1);
-        self.desk.submit_awaited(job(self.reserve(0), decide, move |result| _ = answer.send(result)));
-        answered.recv().map_err(|_| stopping())
+        let (answer, awaited) = answer::answer();
+        self.desk.submit_awaited(job(self.reserve(0), decide, move |result| answer.give(result)));
+        awaited.within(Duration::MAX).ok_or_else(stopping)
     }
 
     /// As [`call`](Self::call), without waiting.
@@ -134,12 +133,12 @@ impl Office {
         &self,
         look: impl FnOnce(&Engine) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        let (answer, answered) = bounded(1);
+        let (answer, awaited) = answer::answer();
         self.desk.submit_awaited(once(move |engine| {
-            let _ = answer.send(look(engine));
+            answer.give(look(engine));
             Step::Done
         }));
-        answered.recv().map_err(|_| stopping())
+        awaited.within(Duration::MAX).ok_or_else(stopping)
     }
 
     /// Waits until `look` finds something and that is on the disk. `None` if it takes too long.
@@ -148,18 +147,17 @@ impl Office {
         timeout: Duration,
         mut look: impl FnMut(&Engine) -> Option<R> + Send + 'static,
     ) -> Option<R> {
-        let (answer, answered) = bounded(1);
+        let (answer, awaited) = answer::answer();
         let waiting = Arc::new(());
-        let waiter = Arc::downgrade(&waiting);
+        let (waiter, mut answer) = (Arc::downgrade(&waiting), Some(answer));
         self.desk.submit(Box::new(move |engine| match look(engine) {
             Some(found) => {
-                let answer = answer.clone();
-                Step::Then(Box::new(move || _ = answer.send(found)))
+                answer.take().map_or(Step::Done, |answer| Step::Then(Box::new(move || answer.give(found))))
             }
             None if Weak::strong_count(&waiter) == 0 => Step::Done,
             None => Step::Again,
         }));
-        answered.recv_timeout(timeout).ok()
+        awaited.within(timeout)
     }
 
     /// Compacts the ledger now. Gives its size before and after.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Route;
 use super::wire::{Admission, Completion, cut, header_key, waiting};
-use crate::engine::{Ending, Outcome, tag};
+use crate::engine::{Ending, Outcome, Tag, tag};
 use crate::failure::{Class, Failure};
 use crate::ledger::Millis;
 use crate::net::{Http, Request, Response};
@@ -36,6 +36,9 @@ struct Doubt {
     since: Millis,
     /// Tells whether the URL or token has changed since. Too short to help in guessing the token.
     gateway: u16,
+    /// The plugin's run, if it was linked. Another one means that the gateway has restarted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    boot: Option<Tag>,
 }
 
 /// A try that did not end in an admission.
@@ -51,12 +54,24 @@ pub fn send(http: &dyn Http, route: &Route, sending: &mut Sending) -> Result<End
     let key =
         if sending.letter.retry_of.is_some() { header_key(&format!("{key}:{}", sending.entry)) } else { key };
     let gateway = tag(&[&route.url(), route.token.expose()]) as u16;
-    let now = Doubt { since: sending.time_of_day(), gateway };
+    let now = Doubt {
+        since: sending.time_of_day(),
+        gateway,
+        boot: sending.agent_boot()?.map(|boot| tag(&[&boot])),
+    };
     let earlier = sending.saved::<Doubt>();
     match earlier {
         Some(earlier) if earlier.gateway != now.gateway => return Ok(unknown("the route has changed since")),
         Some(earlier) if !earlier.is_remembered(route, now.since) => {
             return Ok(unknown("its replay window has passed"));
+        }
+        Some(Doubt { boot: Some(_), .. }) if now.boot.is_none() => {
+            return Err(Failure::transient(
+                "it waits for the plugin, to learn whether the gateway has restarted",
+            ));
+        }
+        Some(Doubt { boot: boot @ Some(_), .. }) if boot != now.boot => {
+            return Ok(unknown("the gateway has restarted since"));
         }
         Some(_) => {}
         None => sending.save(&now)?,

@@ -276,3 +276,21 @@ fn the_operators_retry_starts_a_new_turn() {
     desk.rig.run(&["queue", "retry", &desk.rig.records("queued")[0]["seq"].to_string()]).exits(0);
     assert_has(&desk.rig.wait_for_ending("delivered"), &desk.gateway.runs()[1].id);
 }
+
+#[test]
+fn the_plugin_tells_whether_the_gateway_restarted_with_us() {
+    for (boot, outcome) in [("before", "delivered"), ("after", "uncertain")] {
+        let desk = Desk::new();
+        let (daemon, _plugin) = (desk.rig.start(), desk.rig.agent(json!({"boot": "before"})));
+        let held = desk.gateway.fault(On::any().once(), Fault::HandleThenStall);
+        desk.notify(&["Deployed."]);
+        held.wait_for_hits(1);
+        daemon.kill();
+
+        let _daemon = desk.rig.start();
+        until("the wait for the plugin", || desk.rig.ledger().contains("waits for the plugin"));
+        let _plugin = desk.rig.agent(json!({"boot": boot}));
+        desk.rig.wait_for_ending(outcome);
+        assert_eq!(desk.hooks().len(), if boot == "before" { 2 } else { 1 });
+    }
+}
