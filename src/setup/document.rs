@@ -239,6 +239,7 @@ impl Object {
     }
 }
 
+/// As JSON5 has it.
 fn is_blank(c: char) -> bool {
-    c.is_whitespace() || c == '\u{feff}'
+    (c.is_whitespace() && c != '\u{85}') || c == '\u{feff}'
 }

@@ -10,7 +10,7 @@ use super::openclaw::{read_config, usual_state_dir};
 use super::{Draft, OpenClaw};
 use crate::channels::KINDS;
 use crate::channels::fmsg::import::NodeState;
-use crate::config::{ConfigError, Env, read_json5, read_text_file, write_private};
+use crate::config::{ConfigError, Env, parse_json5, read_json5, read_text_file, write_private};
 use crate::exit::{self, Exit};
 
 /// How many handled ids the Node plugin keeps.
@@ -66,7 +66,7 @@ pub fn adopt(
         let (place, secrets) = (["secrets", "providers", alias], &openclaw.config["secrets"]);
         match (&secrets["providers"][alias], draft.config.get(&place)) {
             (Value::Null, _) => {}
-            (theirs, None) => draft.config.set(&place, theirs.clone()),
+            (theirs, None) => draft.config.set(&place, shallow(&place, theirs.clone())?),
             (theirs, Some(ours)) if theirs == ours => {}
             _ => {
                 let why = "differs between clawpost's config and OpenClaw's; rename one of them";
@@ -77,7 +77,7 @@ pub fn adopt(
             draft.config.set(&["secrets", "defaults", source], alias);
         }
     }
-    draft.config.set(path, value);
+    draft.config.set(path, shallow(path, value)?);
     Ok(())
 }
 
@@ -127,6 +127,12 @@ pub fn gateway_variables(openclaw: &OpenClaw) -> Result<BTreeMap<String, String>
         .filter(|(_, value)| !value.trim().is_empty())
         .map(|(name, value)| (name.into(), value.into()))
         .collect())
+}
+
+/// Refuses a value that would nest the config past its limit.
+fn shallow(path: &[&str], value: Value) -> Result<Value, ConfigError> {
+    let placed = path.iter().fold(value.clone(), |value, key| json!({*key: value}));
+    parse_json5(&placed.to_string()).map(|_| value).map_err(|why| ConfigError::new(path.join("."), why))
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {

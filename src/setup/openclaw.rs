@@ -1,11 +1,12 @@
 //! An OpenClaw installation. We read its config file, and change it only through its own command line.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,10 +14,12 @@ use serde_json::Value;
 use crate::agent::plugin;
 use crate::config::{ConfigError, Env, read_json5, read_json5_value};
 use crate::exit::{self, Exit};
-use crate::text::one_line;
+use crate::text::{one_line, span};
 
 /// OpenClaw's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
+/// A call takes seconds, and on a small, busy machine a minute.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(300);
 
 pub struct OpenClaw {
     command: PathBuf,
@@ -223,7 +226,12 @@ fn run(command: &Path, args: &[&str], input: &str) -> Result<String, Exit> {
     let output = process.spawn().and_then(|mut child| {
         // A command that fails before it has read this gives the better error.
         let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        child.wait_with_output()
+        let (pid, (done, finished)) = (Pid::from_child(&child), crossbeam_channel::bounded(1));
+        std::thread::spawn(move || done.send(child.wait_with_output()));
+        finished.recv_timeout(TIME_TO_ANSWER).unwrap_or_else(|_| {
+            let _ = kill_process(pid, Signal::TERM);
+            Err(io::Error::other(format!("it did not finish within {}", span(TIME_TO_ANSWER))))
+        })
     });
     let output = output.map_err(|error| {
         let hint =

@@ -80,6 +80,8 @@ fn the_key_can_stay_in_a_variable_a_file_or_openclaws_store() {
     site.run(&["setup", "fmsg", "--key-file", &site.path("key")]).exits(0).says("Checked");
     assert_eq!(site.config()["secrets"]["providers"]["fmsg-file"]["path"], site.path("key"));
 
+    let deep = format!("{{id: {}{}}}", "[".repeat(63), "]".repeat(63));
+    site.run(&["setup", "fmsg", "--key-ref", &deep]).exits(78).says("nested deeper");
     site.host.clear_requests();
     site.run(&["setup", "fmsg", "--key-ref", "{source: 'store', id: 'FMSG_KEY'}"])
         .exits(0)
