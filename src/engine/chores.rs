@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde_json::Value;
+
 use super::circuit::Circuit;
 use super::limits::{HOUR, MINUTE};
 use super::outbox::Position;
@@ -42,6 +44,8 @@ pub(super) struct Chores {
     busy: HashMap<EntryId, (Name, Chore)>,
     busy_counts: BTreeMap<(Name, Chore), usize>,
     failures: BTreeMap<EntryId, u32>,
+    /// Of letters that have yet to be handed out.
+    pub openings: BTreeMap<EntryId, Value>,
     pub circuits: BTreeMap<Name, Circuit>,
 }
 
@@ -151,6 +155,7 @@ impl Engine {
 
     pub(super) fn forget_tries(&mut self, entry: EntryId) {
         self.chores.failures.remove(&entry);
+        self.chores.openings.remove(&entry);
         self.timers.clear(Timer::Chore(entry));
     }
 
@@ -194,7 +199,12 @@ impl Engine {
         }
         let task = match chore {
             Chore::Fetch => Task::Fetch { make_do: self.failures(entry) >= FULL_FETCH_TRIES },
-            Chore::Send => Task::Send(self.position(entry)?),
+            Chore::Send => {
+                let position =
+                    Position { saved_ahead: self.chores.openings.remove(&entry), ..self.position(entry)? };
+                position.saved_ahead.iter().for_each(|opening| self.progress(entry, opening.clone()));
+                Task::Send(position)
+            }
             Chore::Settle => {
                 let work = self.state.inbound.get(&entry)?.work.as_ref()?;
                 Task::Settle { fetched: work.fetched, ending: work.ending.clone()? }

@@ -36,6 +36,8 @@ pub struct Position {
     pub previous: Option<String>,
     /// What the channel saved when it began this part.
     pub state: Option<Value>,
+    /// The letter's `opening`, which is now on the disk in place of `state`.
+    pub saved_ahead: Option<Value>,
     /// An earlier try may have got some way with this part, and saved nothing.
     pub tried_before: bool,
 }
@@ -95,6 +97,7 @@ impl Engine {
             earlier_parts: letter.earlier_parts,
             previous: progress.and_then(|progress| progress.last_receipt.clone()).or_else(of_turn),
             state: progress.and_then(|progress| progress.state.clone()),
+            saved_ahead: None,
             tried_before: entry <= self.resumed_at || self.failures(entry) > 0,
         })
     }
@@ -111,8 +114,11 @@ impl Engine {
         self.end(entry, flaw.map_or(ending, |flaw| Ending::new(Outcome::Failed, flaw)));
     }
 
-    pub(super) fn queue(&mut self, letter: Letter) -> EntryId {
-        self.record(Record::Queued(Box::new(letter)))
+    pub(super) fn queue(&mut self, mut letter: Letter) -> EntryId {
+        let opening = letter.opening.take();
+        let entry = self.record(Record::Queued(Box::new(letter)));
+        self.chores.openings.extend(opening.map(|opening| (entry, opening)));
+        entry
     }
 
     pub(super) fn repeat_of(&self, key: SendKey) -> Result<Option<Accepted>, Failure> {

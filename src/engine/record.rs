@@ -297,6 +297,10 @@ pub struct Letter {
     /// Whatever the channel needs to send it.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub route: Value,
+    /// What the channel expects to save before the first part leaves. It is recorded as the letter is
+    /// handed out, which spares the channel a commit of its own.
+    #[serde(skip)]
+    pub opening: Option<Value>,
 }
 
 /// Makes a letter a turn's reply.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{Channel, Fate, Latencies, Office, Switchboard};
 use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Original, Outcome, Part, Position, Task};
@@ -74,7 +75,12 @@ impl Sending<'_> {
     /// Call this before any step that the network might act on, with what it takes to repeat that step safely.
     /// It returns once `state` is on the disk. Saving `()` says that the part is known not to have left.
     pub fn save(&mut self, state: &impl Serialize) -> Result<(), Failure> {
-        self.save_with(state, |_| ())
+        let state = serde_json::to_value(state).map_err(Failure::invalid)?;
+        if self.position.saved_ahead.take_if(|ahead| *ahead == state).is_none() {
+            return self.save_with(&state, |_| ());
+        }
+        self.position.state = Some(state);
+        Ok(())
     }
 
     /// As [`save`](Self::save), in one commit with whatever `also` records.
@@ -84,7 +90,7 @@ impl Sending<'_> {
         also: impl FnOnce(&mut Engine) + Send + 'static,
     ) -> Result<(), Failure> {
         let (entry, state) = (self.entry, serde_json::to_value(state).map_err(Failure::invalid)?);
-        self.position.state = Some(state.clone());
+        (self.position.state, self.position.saved_ahead) = (Some(state.clone()), None);
         self.office.call(move |engine| {
             also(engine);
             engine.progress(entry, state);
@@ -110,7 +116,12 @@ fn send(
     let mut sending = Sending { entry, letter, position, office };
     let ending = Ending::new(Outcome::Sent, "");
     while sending.position.part < sending.letter.parts.len() {
-        let (receipt, flaw) = match latencies.measure(&name, || channel.send(&mut sending))? {
+        let fate = latencies.measure(&name, || channel.send(&mut sending));
+        if sending.position.saved_ahead.take().is_some() {
+            // The channel never came to the step that was saved for it.
+            office.post(move |engine| engine.progress(entry, Value::Null));
+        }
+        let (receipt, flaw) = match fate? {
             Fate::Ends { receipt, ending } => return Ok((receipt.map(|receipt| (receipt, None)), ending)),
             Fate::Taken(receipt) => (receipt, None),
             Fate::Flawed { receipt, reason } => (receipt, Some(reason)),

@@ -168,5 +168,14 @@ fn letter(thread: String, leased_after: Option<u64>, message: Message) -> Result
     let random = || getrandom::u64().map_err(Failure::transient);
     let key = format!("clawpost-{:016x}{:016x}", random()?, random()?);
     let route = json!(Route { thread: thread.clone(), key, parts: parts.len(), leased_after });
-    Ok(Letter { channel: NAME.into(), to: thread.clone(), lane: thread, parts, route, ..Letter::default() })
+    let opening = Some(json!(if leased_after.is_some() { Way::Socket } else { Way::Rest }));
+    Ok(Letter {
+        channel: NAME.into(),
+        to: thread.clone(),
+        lane: thread,
+        parts,
+        route,
+        opening,
+        ..Letter::default()
+    })
 }
