@@ -135,3 +135,18 @@ fn requests_socket_and_files_all_go_through_a_proxy() {
     assert_eq!(post.host.wait_for_reply(id).attachments[0].bytes, vec![7; 300_000]);
     assert!(proxy.tunnels().len() >= 2);
 }
+
+#[test]
+fn a_request_that_hangs_meets_its_deadline_and_a_socket_lost_meanwhile_is_noticed() {
+    let post = Post::newer().with("requestTimeoutMs", json!(2000));
+    post.start().kill();
+    let id = post.write(ALICE, "hi");
+    let hung = post.host.fault(On::get("/fmsg").once(), Fault::Stall);
+    post.host.fault(On::post("/fmsg/*/send").once(), Fault::HandleThenStall);
+    let _running = (post.rig.start(), post.rig.echo(&[]));
+    hung.wait_for_hits(1);
+    post.host.on_sockets(SocketAction::Drop);
+    post.host.wait_for_socket(3);
+    post.host.wait_for_read(id, US);
+    assert_eq!(post.sent_texts(), ["echo: hi"]);
+}
