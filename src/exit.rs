@@ -48,7 +48,9 @@ impl From<ConfigError> for Exit {
 impl From<ledger::Error> for Exit {
     fn from(error: ledger::Error) -> Self {
         match error {
-            ledger::Error::Damaged { .. } | ledger::Error::Unknown { .. } => Self::new(DAMAGED, error),
+            ledger::Error::Damaged { .. } | ledger::Error::Missing { .. } | ledger::Error::Unknown { .. } => {
+                Self::new(DAMAGED, error)
+            }
             ledger::Error::Disk { .. } | ledger::Error::Full(_) => Self::new(DISK, error),
         }
     }

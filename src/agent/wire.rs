@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::failure::Failure;
 use crate::office::Address;
+use crate::text::count_values;
 
 pub const VERSION: u64 = 1;
 /// The most that one `read` gives or one `write` takes.
@@ -74,6 +76,13 @@ pub enum Request {
     },
     #[serde(other)]
     Unknown,
+}
+
+impl Request {
+    pub fn parse(line: &[u8]) -> Result<Self, Failure> {
+        count_values(line).map_err(|why| Failure::invalid(format!("the request {why}")))?;
+        serde_json::from_slice(line).map_err(Failure::invalid)
+    }
 }
 
 #[derive(Debug, Deserialize)]

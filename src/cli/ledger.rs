@@ -7,7 +7,7 @@ use crate::config::Home;
 use crate::daemon::{Settings, take_lock};
 use crate::engine::Record;
 use crate::exit::{self, Exit};
-use crate::ledger::{self, Lock, OsDisk, Scanned};
+use crate::ledger::{self, Ledger, Lock, OsDisk, Scanned};
 use crate::office::{self, Office, wall_time};
 
 /// Look after the ledger
@@ -35,6 +35,9 @@ enum Task {
 
 impl Args {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
+        if matches!(self.task, Task::Repair) && office::has_ledger(home).is_err() {
+            return start_anew(home);
+        }
         require_ledger(home)?;
         match self.task {
             Task::Verify => verify(home).map(|sound| say(describe(&sound))).map_err(Exit::from),
@@ -52,7 +55,7 @@ impl Args {
 }
 
 pub fn require_ledger(home: &Home) -> Result<(), Exit> {
-    match home.ledger().exists() {
+    match office::has_ledger(home)? {
         true => Ok(()),
         false => Err(Exit::new(exit::FAILED, format!("there is no ledger at {}", home.ledger().display()))),
     }
@@ -89,6 +92,13 @@ fn describe(sound: &Scanned) -> String {
         }
     };
     format!("the ledger is sound: {} records, {}{torn}", sound.records, bytes(sound.bytes))
+}
+
+fn start_anew(home: &Home) -> Result<(), Exit> {
+    let _lock = lock(home)?;
+    Ledger::open(Arc::new(OsDisk::new(home.dir())), wall_time(), |_| Ok(()))?;
+    say("started a new ledger; what was open in the lost one is gone, and its files go at the next start");
+    Ok(())
 }
 
 fn repair(home: &Home) -> Result<(), Exit> {

@@ -12,7 +12,7 @@ use crate::config::Home;
 use crate::engine::{EntryId, Outcome, Record, Standing};
 use crate::exit::{self, Exit};
 use crate::failure::Failure;
-use crate::office::{Office, wall_time};
+use crate::office::{Office, has_ledger, wall_time};
 use crate::text::{one_line, span};
 
 /// Show what waits and what went wrong, and retry or drop it; the daemon need not be running
@@ -129,7 +129,7 @@ impl Args {
 
 impl List {
     fn run(self, home: &Home) -> Result<(), Exit> {
-        let mut found = if home.ledger().exists() { self.filter.find(home)? } else { Vec::new() };
+        let mut found = if has_ledger(home)? { self.filter.find(home)? } else { Vec::new() };
         found.retain(|(_, standing)| self.all || self.filter.state.is_some() || !is_settled(*standing));
         // Under a limit, trouble comes first, then what has waited longest, then what ended last.
         found.sort_by_key(|&(entry, standing)| {

@@ -56,6 +56,8 @@ impl State {
                 if let Some((channel, Chore::Settle, lane)) = self.chore_of(*entry) {
                     self.lanes(channel, Chore::Settle).remove(lane, *entry);
                     self.inbound.remove(entry);
+                    // A compaction may have had to keep it after it had left the list.
+                    self.needless += usize::from(self.history.get(*entry).is_none());
                 }
             }
             Record::Bounced { entry, .. } => {

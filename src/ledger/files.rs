@@ -1,11 +1,14 @@
-//! Stored files: attachments, under random names, durable before a record refers to them.
+//! Stored files: attachments, durable before a record refers to them. A name is random, and ends with the
+//! checksum of the content.
 
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use crc32fast::Hasher;
 
 #[derive(Clone)]
 pub struct Files {
@@ -33,11 +36,30 @@ impl Files {
     pub fn stage(&self) -> io::Result<Staged> {
         let name = random_name()?;
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.dir.join(&name))?;
-        Ok(Staged { files: self.clone(), name: Some(name), file, size: 0 })
+        Ok(Staged { files: self.clone(), name: Some(name), file, size: 0, checksum: Hasher::new() })
     }
 
     pub fn open(&self, name: &str) -> io::Result<File> {
         File::open(self.path(name)?)
+    }
+
+    /// Reads the file through. The error names it, and says whether it is missing or damaged.
+    pub fn verify(&self, name: &str) -> Result<(), String> {
+        let checksum = || {
+            let (mut input, mut checksum) =
+                (BufReader::with_capacity(64 << 10, self.open(name)?), Hasher::new());
+            while let block @ [_, ..] = input.fill_buf()? {
+                checksum.update(block);
+                let read = block.len();
+                input.consume(read);
+            }
+            io::Result::Ok(checksum)
+        };
+        match checksum() {
+            Ok(checksum) if with_checksum(name, checksum.clone()) == name => Ok(()),
+            Ok(_) => Err(format!("its stored copy, files/{name}, is damaged")),
+            Err(error) => Err(format!("its stored copy, files/{name}, cannot be read: {error}")),
+        }
     }
 
     pub fn remove(&self, name: &str) {
@@ -62,6 +84,7 @@ pub struct Staged {
     name: Option<String>,
     file: File,
     size: u64,
+    checksum: Hasher,
 }
 
 impl Staged {
@@ -71,6 +94,10 @@ impl Staged {
 
     /// Makes the file durable, and gives its name.
     pub fn keep(mut self) -> io::Result<String> {
+        let staged = self.name.clone().unwrap_or_default();
+        let name = with_checksum(&staged, self.checksum.clone());
+        fs::rename(self.files.path(&staged)?, self.files.path(&name)?)?;
+        self.name = Some(name);
         self.file.sync_data()?;
         File::open(&self.files.dir)?.sync_all()?;
         Ok(self.name.take().unwrap_or_default())
@@ -81,6 +108,7 @@ impl Write for Staged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes)?;
         self.size += written as u64;
+        self.checksum.update(&bytes[..written]);
         Ok(written)
     }
 
@@ -95,6 +123,10 @@ impl Drop for Staged {
             self.files.remove(name);
         }
     }
+}
+
+fn with_checksum(name: &str, checksum: Hasher) -> String {
+    format!("{name:.24}{:08x}", checksum.finalize())
 }
 
 fn random_name() -> io::Result<String> {

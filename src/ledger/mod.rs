@@ -40,6 +40,10 @@ pub enum Error {
         "{file} is damaged at line {line}: {why}. It was left untouched; `clawpost ledger repair` mends it"
     )]
     Damaged { file: String, line: u64, why: String },
+    #[error(
+        "{file} is missing, although this home has been used. Put it back, or let `clawpost ledger repair` start a new one"
+    )]
+    Missing { file: String },
     #[error("{file} cannot be read by this version of clawpost, at line {line}: {why}. Use a newer version")]
     Unknown { file: String, line: u64, why: String },
     #[error("cannot {action} the ledger: {source}")]

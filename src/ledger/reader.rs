@@ -1,6 +1,7 @@
 //! Finds a committed record by its number, from any thread, so that bodies can stay on disk.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::disk::{DiskFile, Span};
@@ -21,12 +22,7 @@ struct View {
 impl Reader {
     /// Gives the record numbered `seq` to `decode`. `NotFound` if compaction has dropped it.
     pub fn read<T>(&self, seq: Seq, decode: impl FnOnce(&Line) -> io::Result<T>) -> io::Result<T> {
-        let (file, range) = {
-            let view = self.view();
-            let next = view.marks.partition_point(|mark| mark.seq <= seq);
-            let start = next.checked_sub(1).map_or(0, |mark| view.marks[mark].offset);
-            (view.file.clone(), start..view.marks.get(next).map_or(view.committed, |mark| mark.offset))
-        };
+        let (file, range) = self.block_of(seq);
         let mut block = vec![0; (range.end - range.start) as usize];
         Span { file: &*file, range }.read_exact(&mut block)?;
         let mut start = 0;
@@ -39,6 +35,12 @@ impl Reader {
             }
         }
         Err(io::Error::new(io::ErrorKind::NotFound, format!("the ledger has no record {seq}")))
+    }
+
+    /// How many bytes it takes to [`read`](Self::read) that record.
+    pub fn cost(&self, seq: Seq) -> u64 {
+        let (_, range) = self.block_of(seq);
+        range.end - range.start
     }
 
     /// The size of the file, as far as it is synced.
@@ -63,6 +65,13 @@ impl Reader {
 
     pub(super) fn replace(&self, file: Arc<dyn DiskFile>, marks: Vec<Mark>, committed: u64) {
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = View { file, marks, committed };
+    }
+
+    fn block_of(&self, seq: Seq) -> (Arc<dyn DiskFile>, Range<u64>) {
+        let view = self.view();
+        let next = view.marks.partition_point(|mark| mark.seq <= seq);
+        let start = next.checked_sub(1).map_or(0, |mark| view.marks[mark].offset);
+        (view.file.clone(), start..view.marks.get(next).map_or(view.committed, |mark| mark.offset))
     }
 
     fn view(&self) -> RwLockReadGuard<'_, View> {

@@ -109,7 +109,9 @@ impl Response {
 
     /// A body of the wrong shape is a transient failure: a portal or a broken proxy may have sent it.
     pub fn json<T: DeserializeOwned>(self, limit: u64) -> Result<T, Failure> {
-        serde_json::from_slice(&self.bytes(limit)?).map_err(|error| {
+        let bytes = self.bytes(limit)?;
+        crate::text::count_values(&bytes).map_err(|why| Failure::invalid(format!("the response {why}")))?;
+        serde_json::from_slice(&bytes).map_err(|error| {
             // serde quotes an offending value, which may be message text. A missing member is only named.
             let text = error.to_string();
             let at = || format!("at line {} column {}", error.line(), error.column());
@@ -126,7 +128,11 @@ impl Response {
             return Err(too_large());
         }
         let mut body = self.body.take(limit);
-        let broken = |error| Failure::transient(format!("copying the response body: {error}"));
+        // Our own full disk is no fault of the peer's, and is waited out like an outage.
+        let broken = |error: io::Error| Failure {
+            unsent: matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded),
+            ..Failure::transient(format!("copying the response body: {error}"))
+        };
         let copied = io::copy(&mut body, out).map_err(broken)?;
         match body.into_inner().read(&mut [0]).map_err(broken)? {
             0 => Ok(copied),

@@ -18,6 +18,8 @@ pub struct Proxy {
     pub(super) place: Place,
     /// `user:password` in base64.
     login: Option<Secret>,
+    /// Held only so that it is redacted.
+    password: Option<Secret>,
     bypass: Vec<String>,
 }
 
@@ -30,13 +32,16 @@ impl Proxy {
         }
         let (login, address) = rest.rsplit_once('@').map_or((None, rest), |(login, at)| (Some(login), at));
         let uri = super::Url::parse(&format!("http://{address}"))?.to_string().parse().ok();
+        let password = login.and_then(|login| login.split_once(':')).map(|(_, password)| {
+            Secret::new(percent_encoding::percent_decode_str(password).decode_utf8_lossy())
+        });
         let login = login.map(|login| {
             let login = if login.contains(':') { login.into() } else { format!("{login}:") };
             Secret::new(BASE64_STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(&login))))
         });
         let rules = no_proxy.split([',', ' ']).filter(|rule| !rule.is_empty());
         let place = uri.as_ref().and_then(Place::of).ok_or("must have a host")?;
-        Ok(Self { place, login, bypass: rules.map(str::to_ascii_lowercase).collect() })
+        Ok(Self { place, login, password, bypass: rules.map(str::to_ascii_lowercase).collect() })
     }
 
     /// Whether `NO_PROXY` covers the host: by `*`, a domain, an address or a CIDR range, with or without a port.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{Message, Notice, Office, Sending, Switchboard};
@@ -91,6 +92,11 @@ pub trait Channel: Any + Send + Sync {
     /// Completes the body of mail that is `incomplete`. If it must `make_do`, it leaves out what it can. Blocks.
     fn fetch(&self, _mail: &Mail, _make_do: bool) -> Result<Body, Failure> {
         Err(takes_no_mail())
+    }
+
+    /// What a running turn keeps of a body's `detail` once the agent has been told, if not all of it.
+    fn outline(&self, _mail: &Mail) -> Option<Box<RawValue>> {
+        None
     }
 
     /// What the agent is told.

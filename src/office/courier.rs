@@ -5,9 +5,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Channel, Fate, Latencies, Office, Switchboard};
-use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Original, Outcome, Part, Position, Task};
+use crate::engine::{ChoreOrder, Ending, Engine, EntryId, Letter, Outcome, Part, Position, Record, Task};
 use crate::failure::Failure;
 use crate::ledger::Millis;
+
+const TEXT_HELD: usize = 32 << 10;
 
 /// Blocks for as long as the network takes.
 pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
@@ -42,6 +44,7 @@ pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
 /// A letter in a channel's hands.
 pub struct Sending<'a> {
     pub entry: EntryId,
+    /// Of its parts, only [`part`](Self::part) is sure to have its text.
     pub letter: Letter,
     pub position: Position,
     office: &'a Office,
@@ -109,9 +112,7 @@ fn send(
     entry: EntryId,
     position: Position,
 ) -> Result<(Option<Receipt>, Ending), Failure> {
-    let Original::Letter(letter) = office.original(entry)? else {
-        return Err(Failure::refused(format!("entry {entry} is not a letter")));
-    };
+    let letter = read_from(office, entry, position.part)?;
     let name = letter.channel.clone();
     let mut sending = Sending { entry, letter, position, office };
     let ending = Ending::new(Outcome::Sent, "");
@@ -133,6 +134,25 @@ fn send(
             return Ok((Some((receipt, flaw)), ending));
         }
         office.post(move |engine| engine.part_sent(entry, receipt, flaw));
+        if sending.part().text.is_empty() {
+            sending.letter = read_from(office, entry, sending.position.part)?;
+        }
     }
     Ok((None, ending))
+}
+
+/// The letter, with the text of only a few parts from `first` on: hundreds can be waiting for a slow network.
+fn read_from(office: &Office, entry: EntryId, first: usize) -> Result<Letter, Failure> {
+    let letter = office.read_part(entry, move |record| {
+        let Record::Queued(mut letter) = record else { return None };
+        let mut held = 0;
+        for (place, part) in letter.parts.iter_mut().enumerate() {
+            match place >= first && held < TEXT_HELD {
+                true => held += part.text.len(),
+                false => part.text = String::new(),
+            }
+        }
+        Some(*letter)
+    });
+    letter?.ok_or_else(|| Failure::refused(format!("entry {entry} is not a letter")))
 }

@@ -22,8 +22,18 @@ pub struct Opened {
     jobs: Receiver<Job>,
 }
 
+/// False for a new home. The folder of files is made only once the ledger is on the disk, so it outlasts a lost one.
+pub fn has_ledger(home: &Home) -> Result<bool, ledger::Error> {
+    // In this order, since a first start may be making both.
+    match (home.files().exists(), home.ledger().exists()) {
+        (true, false) => Err(ledger::Error::Missing { file: home.ledger().display().to_string() }),
+        (_, exists) => Ok(exists),
+    }
+}
+
 /// The caller must hold the ledger's lock.
 pub fn open(home: &Home, limits: Limits) -> Result<Opened, ledger::Error> {
+    has_ledger(home)?;
     let clock = SteadyClock::start();
     let (decider, committer, named) = replay(Arc::new(OsDisk::new(home.dir())), limits, clock.now())?;
     let files = Files::new(&home.files());

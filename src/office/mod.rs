@@ -29,7 +29,7 @@ pub use channel::{
 pub use clock::wall_time;
 pub use compaction::{Copied, Swapped};
 pub use courier::Sending;
-pub use desk::{Opened, open};
+pub use desk::{Opened, has_ledger, open};
 pub use latency::{Histogram, LATENCY_BOUNDS_MS, Latencies};
 pub use message::{MAX_FILES, MAX_TEXT, Message, media_type_of, send_key};
 pub use notice::{Asking, LinkTemplate, Notice, iso_time, quoted};
@@ -44,6 +44,7 @@ use crate::ledger::{Files, Millis, Reader, Seq};
 /// How much may be on its way to the disk before those who post have to wait.
 const UNCOMMITTED_BYTES: usize = 2 << 20;
 const BYTES_PER_JOB: usize = 256;
+const LARGE_RECORD: u64 = 64 << 10;
 
 /// Runs on the engine's thread, so it must not block.
 pub type Job = Box<dyn FnMut(&mut Engine) -> Step + Send>;
@@ -189,11 +190,21 @@ impl Office {
     }
 
     pub fn read(&self, seq: Seq) -> Result<Record, Failure> {
-        self.reader.read(seq, |line| Ok(serde_json::from_slice(line.record)?)).map_err(|error| {
-            match error.kind() {
-                io::ErrorKind::NotFound => Failure::refused(format!("there is no entry {seq}")),
-                _ => Failure::transient(format!("cannot read the ledger: {error}")),
-            }
+        self.read_part(seq, |record| record)
+    }
+
+    /// As [`read`](Self::read), for a caller that will hold only what `pick` takes of a record.
+    pub fn read_part<T: Send + 'static>(
+        &self,
+        seq: Seq,
+        pick: impl FnOnce(Record) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let reader = self.reader.clone();
+        let read = move || reader.read(seq, |line| Ok(serde_json::from_slice(line.record)?)).map(pick);
+        let result = if self.reader.cost(seq) > LARGE_RECORD { pool::one_at_a_time(read) } else { read() };
+        result.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Failure::refused(format!("there is no entry {seq}")),
+            _ => Failure::transient(format!("cannot read the ledger: {error}")),
         })
     }
 

@@ -1,11 +1,11 @@
 //! Threads: named ones, and workers that come when there is work and go when there is none.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::{Allowance, lock};
 
@@ -61,6 +61,19 @@ impl Pool {
         let mut idle = lock(&self.idle);
         idle.checked_sub(1).map(|fewer| *idle = fewer).is_some()
     }
+}
+
+/// For brief work that takes much memory. The allocator keeps what a thread has freed for that thread, so
+/// such work costs least if one thread does all of it.
+pub(super) fn one_at_a_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static WORKER: LazyLock<Sender<Work>> = LazyLock::new(|| {
+        let (worker, waiting) = unbounded::<Work>();
+        spawn("large records", move || waiting.iter().for_each(|work| work()));
+        worker
+    });
+    let (answer, answered) = bounded(1);
+    let _ = WORKER.send(Box::new(move || _ = answer.send(work())));
+    answered.recv().expect("a panic ends the process")
 }
 
 /// Gives each connection a thread, and closes at once those that come while `most` are open.

@@ -77,7 +77,7 @@ fn greet(
     stream.set_read_timeout(None)?;
     let uid = rustix::net::sockopt::socket_peercred(stream)?.uid.as_raw();
     let mut status = lock(&shared.status);
-    let (code, message) = match serde_json::from_slice(&line) {
+    let (code, message) = match Request::parse(&line) {
         Ok(Request::Hello(hello)) if hello.link == VERSION && !status.linked => {
             *status = LinkStatus { linked: true, uid: Some(uid), ..LinkStatus::default() };
             return Ok(Some(Hello { boot: one_line(&hello.boot, 80), ..hello }));

@@ -96,8 +96,8 @@ impl Writer<'_> {
     }
 
     fn begin(&self, order: TurnOrder) -> Result<Value, Failure> {
-        let turn = Arc::new(Turn { mail: self.shared.office.mail(order.entry, order.fetched)?, order });
-        let (channel, Turn { order, mail }) = (self.shared.switchboard.channel(&turn.mail.channel)?, &*turn);
+        let mut turn = Turn { mail: self.shared.office.mail(order.entry, order.fetched)?, order };
+        let (channel, Turn { order, mail }) = (self.shared.switchboard.channel(&turn.mail.channel)?, &turn);
         let (brief, sender) = (channel.brief(&turn)?, order.credited.id(&mail.sender));
         let mut frame = json!({
             "type": "turn",
@@ -113,7 +113,13 @@ impl Writer<'_> {
         if let Some(boot) = &order.given_to {
             frame["givenTo"] = json!(boot);
         }
-        if lock(&self.shared.turns).insert(order.turn.clone(), turn.clone()).is_none() {
+        // Turns last long, and many run at once.
+        if let Some((outline, body)) = Some(channel.outline(mail)).zip(turn.mail.body.as_mut()) {
+            body.text = String::new();
+            outline.into_iter().for_each(|outline| body.detail = outline);
+        }
+        let turn = Arc::new(turn);
+        if lock(&self.shared.turns).insert(turn.order.turn.clone(), turn.clone()).is_none() {
             channel.turn_began(&turn);
         }
         Ok(merged(frame, json!(brief)))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::outgoing::Outgoing;
@@ -19,6 +20,8 @@ use crate::redact::redact;
 /// How much may wait to be written before the agent's next request has to.
 const UNWRITTEN_BYTES: usize = 2 << 20;
 const BYTES_PER_ANSWER: usize = 1 << 10;
+/// A request with a longer id gets no answer.
+const LONGEST_ID: usize = 256;
 const MOST_CALLS: usize = 64;
 
 pub struct Requests {
@@ -56,20 +59,22 @@ impl Requests {
     /// An error closes the link: a line that is not even a JSON object has no id to answer to.
     pub fn handle(&mut self, line: &[u8]) -> io::Result<()> {
         #[derive(Deserialize)]
-        struct Numbered {
-            id: Option<Value>,
+        struct Numbered<'a> {
+            #[serde(borrow)]
+            id: Option<&'a RawValue>,
         }
         let not_json = |error: serde_json::Error| {
             io::Error::other(format!("a line is not a JSON object, at column {}", error.column()))
         };
         let Numbered { id } = serde_json::from_slice(line).map_err(not_json)?;
-        let request = serde_json::from_slice(line);
+        let id = id.filter(|id| id.get().len() <= LONGEST_ID).and_then(|id| id.get().parse().ok());
+        let request = Request::parse(line);
         let size = if matches!(request, Ok(Request::Read { .. })) { CHUNK } else { BYTES_PER_ANSWER };
         let room = self.unwritten.take(size);
         let answer =
             id.map(|id| Answer { outgoing: self.shared.outgoing.clone(), link: self.link, id, room });
         let give = move |result| answer.into_iter().for_each(|answer| answer.give(&result));
-        match request.map_err(Failure::invalid).and_then(|request| self.judge(request)) {
+        match request.and_then(|request| self.judge(request)) {
             Err(failure) => give(Err(failure)),
             Ok(Action::Answer(result)) => give(Ok(result)),
             Ok(Action::Record(bytes, decide)) => {

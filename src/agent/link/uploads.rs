@@ -13,6 +13,7 @@ use crate::engine::StoredFile;
 use crate::failure::Failure;
 use crate::ledger::Staged;
 use crate::office::{MAX_FILES, Message, lock, media_type_of};
+use crate::redact::redact;
 
 /// Past this many, the oldest upload that no message has claimed is dropped.
 const MOST_UPLOADS: usize = 256;
@@ -55,12 +56,9 @@ impl Uploads {
         }
         let mut message = Message::new(&content.text)?;
         for offered in content.files {
-            // A path would tell the recipient about the agent's host.
-            let name = offered
-                .name
-                .as_deref()
-                .and_then(|name| name.rsplit('/').next())
-                .filter(|name| !name.is_empty());
+            // A path would tell the recipient about the agent's host. A key can hold a slash too.
+            let path = redact(offered.name.as_deref().unwrap_or_default());
+            let name = path.rsplit('/').next().filter(|name| !name.is_empty());
             let name = name.unwrap_or("attachment").to_owned();
             match self.store(offered, &name, limit) {
                 Ok(file) => message.attach(file),
@@ -108,6 +106,13 @@ pub fn read(shared: &Shared, file: &str, offset: u64) -> Result<Value, Failure> 
     };
     if !lock(&shared.turns).values().any(|turn| given(turn)) {
         return Err(Failure::refused("no running turn has that file"));
+    }
+    if offset == 0 {
+        shared
+            .office
+            .files()
+            .verify(file)
+            .map_err(|why| Failure::refused(format!("a file is lost: {why}")))?;
     }
     let mut chunk = Vec::new();
     let read = shared.office.files().open(file).and_then(|mut file| {

@@ -12,6 +12,7 @@ use ureq_proto::server::{RecvRequestResult, Reply};
 
 use crate::failure::{Class, Failure};
 use crate::redact::redact;
+use crate::text::count_values;
 
 const MAX_HEAD: usize = 16 << 10;
 const TIME_FOR_HEAD: Duration = Duration::from_secs(10);
@@ -133,6 +134,7 @@ impl<'a> Exchange<'a> {
 
     pub fn json_object(&mut self, limit: usize) -> Result<Value, Response> {
         let body = self.body(limit)?;
+        count_values(&body).map_err(|why| Response::error(400, format!("the body {why}")))?;
         match serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)) {
             Ok(object @ Value::Object(_)) => Ok(object),
             Ok(_) => Err(Response::error(400, "the body must be a JSON object")),

@@ -257,6 +257,10 @@ impl Channel for Ama2 {
         self.send_part(sending).inspect_err(|failure| self.note_error(failure))
     }
 
+    fn outline(&self, mail: &Mail) -> Option<Box<serde_json::value::RawValue>> {
+        deliveries::stored(mail).ok()?.outline()
+    }
+
     fn brief(&self, turn: &Turn) -> Result<Brief, Failure> {
         turns::brief(turn, self.host.now())
     }

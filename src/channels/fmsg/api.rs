@@ -1,6 +1,7 @@
 //! The host's routes, behind a token that renews itself.
 
-use std::io::{Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,9 @@ use crate::office::lock;
 use crate::redact::Secret;
 
 pub const PAGE: usize = 100;
-const MAX_JSON: u64 = 8 << 20;
+const MAX_JSON: u64 = 1 << 20;
+/// Of an entry that is larger than that, only the id is read.
+const MAX_SKIPPED: u64 = 256 << 20;
 const RENEW_EARLY: Duration = Duration::from_secs(300);
 /// A transfer gets a second more for each of these.
 const SLOWEST_BYTES_A_SECOND: u64 = 32 << 10;
@@ -28,6 +31,8 @@ pub struct Api {
     http: Arc<dyn Http>,
     key: Mutex<Option<Secret>>,
     token: Mutex<Option<Token>>,
+    /// Below [`PAGE`] after large entries, so that the host does not keep making pages that we refuse.
+    page_size: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -36,6 +41,12 @@ pub struct Token {
     /// Our own address, spelt as the server must see it.
     pub address: String,
     renew_at: Instant,
+}
+
+/// It has fewer entries than were asked for if it is the last, or if they are very large.
+pub struct Page {
+    pub messages: Vec<Message>,
+    pub is_last: bool,
 }
 
 /// A failure, with the status where the host itself refused.
@@ -63,7 +74,13 @@ type Answer<T> = Result<T, Refusal>;
 
 impl Api {
     pub fn new(connection: Connection, http: Arc<dyn Http>) -> Self {
-        Self { key: Mutex::new(connection.key.value.clone()), connection, http, token: Mutex::default() }
+        Self {
+            key: Mutex::new(connection.key.value.clone()),
+            connection,
+            http,
+            token: Mutex::default(),
+            page_size: PAGE.into(),
+        }
     }
 
     /// Takes the key behind a `store` reference. True if it is a new one.
@@ -85,13 +102,18 @@ impl Api {
     }
 
     /// Trashed mail is included, so that the inbox only ever shrinks by a purge.
-    pub fn inbox(&self, offset: u64, limit: usize) -> Answer<Vec<Message>> {
-        self.list(&format!("?limit={limit}&offset={offset}&trash=include"))
+    pub fn inbox(&self, offset: u64, limit: usize) -> Answer<Page> {
+        let (most, query) =
+            (self.page_size.load(Relaxed), |limit| format!("?limit={limit}&offset={offset}&trash=include"));
+        let page = self.list(limit.min(most), query)?;
+        let fitted = if page.is_last || page.messages.len() == limit { most } else { page.messages.len() };
+        self.page_size.store((fitted + fitted.div_ceil(4)).min(PAGE), Relaxed);
+        Ok(page)
     }
 
     /// Our newest messages and drafts.
     pub fn sent(&self, limit: usize) -> Answer<Vec<Message>> {
-        self.list(&format!("/sent?limit={limit}&trash=include"))
+        Ok(self.list(limit, |limit| format!("/sent?limit={limit}&trash=include"))?.messages)
     }
 
     pub fn message(&self, id: Id) -> Answer<Message> {
@@ -166,10 +188,21 @@ impl Api {
         self.post(&format!("/{id}/indicate"), &json!({"emoji": emoji, "ttl": ttl.as_secs()}))
     }
 
-    fn list(&self, query: &str) -> Answer<Vec<Message>> {
-        let entries: Vec<Box<RawValue>> = self.ask(Method::GET, query, Ok)?.json(MAX_JSON)?;
-        let messages = entries.iter().map(|entry| Message::listed(entry)).collect::<Option<_>>();
-        Ok(messages.ok_or_else(|| Failure::transient("the server listed an entry that has no id"))?)
+    /// Any sender can make an entry large, and that must not keep the rest from being read.
+    fn list(&self, limit: usize, query: impl Fn(usize) -> String) -> Answer<Page> {
+        let get = || self.ask(Method::GET, &query(limit), Ok);
+        let messages: Option<Vec<_>> = match get()?.json::<Vec<Box<RawValue>>>(MAX_JSON) {
+            Ok(entries) => entries.iter().map(|entry| Message::listed(entry)).collect(),
+            Err(failure) if failure.class != Class::Validation => return Err(failure.into()),
+            Err(_) if limit > 1 => return self.list(limit.div_ceil(5), query),
+            Err(too_large) => {
+                let only = serde_json::from_reader(BufReader::new(get()?.body.take(MAX_SKIPPED))).ok();
+                only.map(|[Created { id }]: [_; 1]| vec![Message::unreadable(id, &too_large.message)])
+            }
+        };
+        let messages =
+            messages.ok_or_else(|| Failure::transient("the server listed an entry that has no id"))?;
+        Ok(Page { is_last: messages.len() < limit, messages })
     }
 
     fn post(&self, path: &str, body: &Value) -> Answer<()> {

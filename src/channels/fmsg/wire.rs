@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::address;
+use crate::text::count_values;
 
 /// From 1 to 2^63-1.
 pub type Id = u64;
@@ -136,12 +137,27 @@ pub struct Draft<'a> {
 impl Message {
     /// An entry of a list or an event. One odd entry must not hide the others, so only its id is required.
     pub fn listed(json: &RawValue) -> Option<Self> {
-        let message = serde_json::from_str(json.get()).ok().or_else(|| {
+        let whole = count_values(json.get().as_bytes())
+            .map_err(|why| why.to_string())
+            .and_then(|()| serde_json::from_str(json.get()).map_err(|_| "is not in a known form".to_owned()));
+        let message = whole.map(Some).unwrap_or_else(|why| {
             let Created { id } = serde_json::from_str(json.get()).ok()?;
-            let unreadable = Some("the server's description of it is not in a known form".to_owned());
-            Some(Self { id, time: Some(0.0), unreadable, ..Self::default() })
+            Some(Self::unreadable(id, &format!("the server's description of it {why}")))
         });
         message.filter(|message| message.id > 0)
+    }
+
+    pub fn unreadable(id: Id, why: &str) -> Self {
+        Self { id, time: Some(0.0), unreadable: Some(why.to_owned()), ..Self::default() }
+    }
+
+    /// About how many bytes of memory it holds. Its sender decides that.
+    pub fn weight(&self) -> usize {
+        let texts = (self.participants(&self.add_to).chain([&self.topic]).chain(&self.short_text))
+            .chain(self.deliveries().map(|copy| &copy.addr))
+            .chain(self.attachments.iter().map(|file| &file.filename))
+            .chain(self.reactions.iter().flatten().flat_map(|reactions| &reactions.from));
+        size_of::<Self>() + texts.map(|text| text.len() + 64).sum::<usize>()
     }
 
     pub fn is_draft(&self) -> bool {

@@ -226,7 +226,7 @@ impl Session {
                 self.draft.save().map(|()| must_restart)
             })?,
             Some(Handover::Export(file)) => while_held(home, || {
-                if home.ledger().exists() {
+                if crate::office::has_ledger(home)? {
                     migration::hand_back_fmsg(file, import::handled(&replay(home, |_, _| ())?))?;
                 }
                 self.draft.save().and_then(|()| rewire())

@@ -42,6 +42,9 @@ pub fn modes(report: &mut Report, home: &Home) {
 }
 
 pub fn disk(report: &mut Report, home: &Home, settings: &Settings) {
+    if let Err(error) = crate::office::has_ledger(home) {
+        report.fail("disk", error, "restore it from a backup, or run `clawpost ledger repair`");
+    }
     let Some(disk) = home.dir().ancestors().find_map(|dir| statvfs(dir).ok()) else { return };
     let free = disk.f_bavail.saturating_mul(disk.f_frsize);
     // As the daemon reckons it: compaction needs room for a second ledger.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{MAX_ID, Unreadable, bare_actor, millis};
 use crate::ledger::Millis;
+use crate::text::count_values;
 
 /// A `delivery_attempt`, exactly as the server wrote it.
 pub type Attempt = Arc<RawValue>;
@@ -131,9 +132,20 @@ impl Delivery<'_> {
         millis(&string(self.message.created_at)?)
     }
 
+    /// A frame with only what it takes to answer this one.
+    pub fn outline(&self) -> Option<Box<RawValue>> {
+        let routing = serde_json::to_string(&self.routing).ok()?;
+        let message = json!({"thread_seq": self.thread_seq(), "message_text": ""});
+        let payload = json!({"session_key": self.session_key(), "message": message});
+        RawValue::from_string(format!(r#"{{"type":"delivery","payload":{payload},{}"#, &routing[1..])).ok()
+    }
+
     /// What the server sent along with the message, each piece with a label. Empty pieces are left out.
     pub fn context(&self) -> Vec<(&'static str, Value)> {
-        let value = |raw: Option<&RawValue>| raw.and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let value = |raw: Option<&RawValue>| {
+            let json = raw?.get();
+            count_values(json.as_bytes()).ok().and_then(|()| serde_json::from_str(json).ok())
+        };
         let context: Value = value(self.payload.context).unwrap_or_default();
         let sender = json!({"actor_id": self.sender(), "display_name": self.sender_name()});
         let mut pieces = vec![

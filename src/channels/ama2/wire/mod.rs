@@ -13,6 +13,7 @@ pub use delivery::{Attempt, Delivery, Envelope, Routing};
 use crate::failure::Class;
 use crate::ledger::Millis;
 use crate::redact::{REDACTED, redact};
+use crate::text::{TooManyValues, count_values};
 
 pub const AGENT_TOKEN_PREFIX: &str = "ama_eat_";
 pub const HOSTED_CREDENTIAL_PREFIX: &str = "ama_hrc_";
@@ -37,6 +38,8 @@ pub enum Unreadable {
     Missing(&'static str),
     #[error("has a {0} longer than {MAX_ID} bytes")]
     TooLong(&'static str),
+    #[error(transparent)]
+    Dense(#[from] TooManyValues),
     #[error("repeats a member")]
     Repeats,
     #[error("has the unknown type {0}")]
@@ -77,12 +80,16 @@ pub fn without_secrets(text: &str) -> String {
             _ => {}
         }
     }
+    if count_values(text.as_bytes()).is_err() {
+        return String::new();
+    }
     let Ok(mut value) = serde_json::from_str(text) else { return redact(text).into_owned() };
     blank(&mut value, false);
     redact(&value.to_string()).into_owned()
 }
 
 fn object(text: &str) -> Result<Value, Unreadable> {
+    count_values(text.as_bytes())?;
     serde_json::from_str(text).ok().filter(Value::is_object).ok_or(Unreadable::NotJson)
 }
 

@@ -11,8 +11,9 @@ use crate::engine::{Arrival, Engine};
 use crate::failure::Failure;
 use crate::office::Signal;
 
-/// Past this many, a message is asked for again when its turn comes.
-const MOST_KEPT_WHOLE: usize = 4000;
+/// Past this many bytes, a message is asked for again when its turn comes.
+const MOST_KEPT_WHOLE: usize = 4 << 20;
+const MOST_IN_A_BATCH: usize = 512 << 10;
 /// A thread deeper than this is cut there, as if that were its root.
 const DEEPEST_THREAD: usize = 5000;
 /// After this many rounds, a thread that the host cannot show is taken to start where it stops.
@@ -42,7 +43,7 @@ impl Backlog {
         }
         let (id, arrival) = (message.id, if listed { Arrival::Backlog } else { Arrival::Live });
         let message = (self.kept_whole < MOST_KEPT_WHOLE).then(|| Box::new(message));
-        self.kept_whole += usize::from(message.is_some());
+        self.kept_whole += message.as_deref().map_or(0, Message::weight);
         of_sender.insert(id, Waiting { message, listed, arrival, failures: 0 });
         true
     }
@@ -63,6 +64,7 @@ impl Backlog {
         while !heads.is_empty() && !channel.line.is_stopping() {
             let mut batch = VecDeque::new();
             while batch.len() < PAGE
+                && batch.iter().map(|item: &Item| item.weight).sum::<usize>() < MOST_IN_A_BATCH
                 && let Some((id, sender)) = heads.pop_first()
             {
                 if self.prepare(channel, (&sender, id), &mut batch)? {
@@ -96,6 +98,7 @@ impl Backlog {
         {
             Ok(message) => batch.push_back(Item {
                 sender: sender.to_owned(),
+                weight: message.weight(),
                 message,
                 listed,
                 arrival,
@@ -173,7 +176,7 @@ impl Backlog {
     fn remove(&mut self, sender: &str, id: Id) {
         let Some(of_sender) = self.waiting.get_mut(sender) else { return };
         self.kept_whole -=
-            usize::from(of_sender.remove(&id).is_some_and(|waiting| waiting.message.is_some()));
+            of_sender.remove(&id).and_then(|waiting| waiting.message).map_or(0, |message| message.weight());
         if of_sender.is_empty() {
             self.waiting.remove(sender);
         }
@@ -183,6 +186,7 @@ impl Backlog {
 struct Item {
     sender: String,
     message: Message,
+    weight: usize,
     listed: bool,
     arrival: Arrival,
     /// Its ancestors, oldest first, once they have been traced.

@@ -11,7 +11,7 @@ use super::intake::{Intake, Taken};
 use super::seed_reaction;
 use crate::channels::fmsg::Fmsg;
 use crate::channels::fmsg::account::Account;
-use crate::channels::fmsg::api::PAGE;
+use crate::channels::fmsg::api::{PAGE, Page};
 use crate::channels::fmsg::wire::{Id, Message};
 use crate::engine::{Arrival, Engine, IdSet};
 use crate::failure::Failure;
@@ -53,8 +53,7 @@ impl CatchUp {
             Some((account, survey)) if *account == intake.account.start => survey.clone(),
             _ => {
                 let (survey, chosen) = Survey::load_or_begin(&channel.context.office, &channel.api, &intake)?;
-                self.backlog = Backlog::default();
-                chosen.into_iter().for_each(|message| _ = self.backlog.add(&intake, message, true));
+                self.backlog = chosen;
                 self.backlog.take(channel, &intake)?;
                 self.survey.insert((intake.account.start.clone(), Arc::new(survey))).1.clone()
             }
@@ -118,7 +117,8 @@ impl Round<'_> {
     fn prove(&mut self) -> Result<bool, Failure> {
         for _ in 0..COUNTS_PER_ROUND {
             let known = self.count_known()?;
-            let tail = self.channel.api.inbox(known.saturating_sub(1), PAGE)?.len();
+            let tail = self.channel.api.inbox(known.saturating_sub(1), PAGE)?;
+            let tail = if tail.is_last { tail.messages.len() } else { PAGE };
             if self.review_drafts()? {
                 continue;
             }
@@ -146,6 +146,7 @@ impl Round<'_> {
                 .channel
                 .api
                 .inbox(middle as u64, 1)?
+                .messages
                 .first()
                 .is_some_and(|entry| entry.id == known[middle]);
             if agrees { low = middle + 1 } else { high = middle }
@@ -164,11 +165,11 @@ impl Round<'_> {
             if self.channel.line.is_stopping() {
                 return Err(Failure::transient("the channel is stopping"));
             }
-            let page = self.channel.api.inbox(offset, PAGE)?;
-            let ids: Vec<_> = page.iter().map(|message| message.id).collect();
-            let news = self.sort_out(page)?;
+            let Page { messages, is_last } = self.channel.api.inbox(offset, PAGE)?;
+            let ids: Vec<_> = messages.iter().map(|message| message.id).collect();
+            let news = self.sort_out(messages)?;
             (offset, found) = (offset + ids.len() as u64, found + news.iter().filter(|new| **new).count());
-            if !go_on(&ids, &news) || ids.len() < PAGE {
+            if !go_on(&ids, &news) || is_last {
                 self.backlog.take(self.channel, &self.intake)?;
                 return Ok(found);
             }

@@ -3,9 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::backlog::Backlog;
 use super::intake::Intake;
 use crate::channels::fmsg::account::Account;
-use crate::channels::fmsg::api::{Api, PAGE};
+use crate::channels::fmsg::api::{Api, PAGE, Page};
 use crate::channels::fmsg::wire::{Id, Message};
 use crate::engine::Engine;
 use crate::failure::Failure;
@@ -13,7 +14,7 @@ use crate::office::Office;
 
 const MOST_UNREAD: usize = 50;
 /// How far down the inbox those are looked for.
-const PAGES_SEARCHED: usize = 10;
+const ENTRIES_SEARCHED: u64 = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,45 +51,42 @@ impl Handover {
 
 impl Survey {
     /// The stored survey, or a new one. A new one comes with the chosen messages that it saw.
-    pub fn load_or_begin(
-        office: &Office,
-        api: &Api,
-        intake: &Intake,
-    ) -> Result<(Self, Vec<Message>), Failure> {
+    pub fn load_or_begin(office: &Office, api: &Api, intake: &Intake) -> Result<(Self, Backlog), Failure> {
         let table = intake.account.start.clone();
         let (stored, handover) = office.call(move |engine| {
             (engine.notes().get(&table, "survey"), engine.notes().get::<Handover>(&table, "handover"))
         })?;
         if let Some(survey) = stored {
-            return Ok((survey, Vec::new()));
+            return Ok((survey, Backlog::default()));
         }
         let Handover { pending, newest_handled } = handover.unwrap_or_default();
         let (us, began) = (&intake.account.address, office.peek(Engine::now)?);
         let mut horizon =
             Horizon { newest: 0, arrived: began, chosen: pending, unread_above: newest_handled };
-        let mut unread = Vec::<Message>::new();
-        for page in 0..PAGES_SEARCHED {
-            let messages = api.inbox((page * PAGE) as u64, PAGE)?;
-            let last_page = messages.len() < PAGE;
+        let (mut unread, mut offset) = (Vec::<Id>::new(), 0);
+        let mut backlog = Backlog::default();
+        let most = if newest_handled.is_some() { 0 } else { MOST_UNREAD };
+        while offset < ENTRIES_SEARCHED {
+            let Page { messages, is_last } = api.inbox(offset, PAGE)?;
+            offset += messages.len() as u64;
             for message in messages {
                 horizon.newest = horizon.newest.max(message.id);
                 horizon.arrived = horizon.arrived.max(message.arrival(us));
-                if !message.read
-                    && intake.calls_for_turn(&message)
-                    && unread.iter().all(|other| other.id != message.id)
-                {
-                    unread.push(message);
+                if !message.read && intake.calls_for_turn(&message) && !unread.contains(&message.id) {
+                    unread.push(message.id);
+                    if unread.len() <= most {
+                        backlog.add(intake, message, true);
+                    }
                 }
             }
-            if last_page || unread.len() >= MOST_UNREAD {
+            if is_last || unread.len() >= MOST_UNREAD {
                 break;
             }
         }
-        unread.truncate(if newest_handled.is_some() { 0 } else { MOST_UNREAD });
-        horizon.chosen.extend(unread.iter().map(|message| message.id));
+        horizon.chosen.extend(unread.iter().take(most));
         let survey = Self::UnderWay(horizon);
         survey.save(office, &intake.account)?;
-        Ok((survey, unread))
+        Ok((survey, backlog))
     }
 
     pub fn save(&self, office: &Office, account: &Account) -> Result<(), Failure> {

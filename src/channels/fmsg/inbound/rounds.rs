@@ -17,7 +17,8 @@ const WHOLE_EVERY: Duration = Duration::from_secs(86_400);
 const FOLLOW_UP: Duration = Duration::from_secs(2);
 /// A flood of hints is answered this often at most.
 const SHORTEST_GAP: Duration = Duration::from_millis(50);
-const MOST_HANDED_OVER: usize = 1000;
+/// In bytes.
+const MOST_HANDED_OVER: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Rounds(Arc<(Mutex<State>, Condvar)>);
@@ -26,6 +27,7 @@ pub struct Rounds(Arc<(Mutex<State>, Condvar)>);
 struct State {
     wanted: Option<Depth>,
     handed_over: Vec<Message>,
+    handed_over_bytes: usize,
     follow_deliveries_at: Option<Instant>,
     stopped: bool,
     problem: Option<Failure>,
@@ -50,7 +52,8 @@ impl Rounds {
     /// Takes a frame's message that needs more than the socket's thread may do.
     pub fn hand_over(&self, message: Message) {
         let mut state = lock(&self.0.0);
-        let fits = state.handed_over.len() < MOST_HANDED_OVER;
+        let fits = state.handed_over_bytes < MOST_HANDED_OVER;
+        state.handed_over_bytes += message.weight();
         state.handed_over.extend(fits.then_some(message));
         drop(state);
         self.request(if fits { Depth::Head } else { Depth::Proof });
@@ -79,7 +82,9 @@ impl Rounds {
     }
 
     pub(super) fn take_handed_over(&self) -> Vec<Message> {
-        std::mem::take(&mut lock(&self.0.0).handed_over)
+        let mut state = lock(&self.0.0);
+        state.handed_over_bytes = 0;
+        std::mem::take(&mut state.handed_over)
     }
 
     pub(super) fn show_progress(&self, read: u64) {

@@ -230,7 +230,7 @@ impl Fmsg {
         if let Some(latest) = look_up(latest)?.filter(|latest| latest.audience.is_only(recipient)) {
             return Ok(Some(latest));
         }
-        let recent = [self.api.inbox(0, RECENT)?, self.api.sent(RECENT)?].concat();
+        let recent = [self.api.inbox(0, RECENT)?.messages, self.api.sent(RECENT)?].concat();
         let one_to_one = recent.iter().filter_map(open).filter(|found| found.audience.is_only(recipient));
         Ok(one_to_one.max_by_key(|found| found.parent))
     }

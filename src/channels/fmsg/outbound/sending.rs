@@ -154,6 +154,7 @@ impl Attempt<'_, '_> {
         let store = self.channel.context.office.files();
         for file in &self.part.files {
             let open = || {
+                store.verify(&file.file).map_err(Failure::refused)?;
                 store
                     .open(&file.file)
                     .map_err(|error| Failure::refused(format!("it is no longer stored: {error}")))
