@@ -9,6 +9,7 @@ mod link;
 mod logging;
 mod net;
 mod notices;
+mod promise;
 mod queue;
 mod redaction;
 mod reload;

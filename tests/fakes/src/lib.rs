@@ -13,3 +13,4 @@ pub mod rig;
 pub mod shim;
 pub mod stall;
 pub mod wait;
+pub mod world;

@@ -14,3 +14,15 @@ pub fn preload(rig: &Rig, variables: &[(&str, &str)]) {
     rig.set_variable("LD_PRELOAD", library.to_str().unwrap());
     variables.iter().for_each(|(name, value)| rig.set_variable(name, value));
 }
+
+/// Sets one of the switches of `shim.c`, also for running processes. 0 turns it off.
+pub fn switch(rig: &Rig, name: &str, value: i64) {
+    let new = rig.scratch("new switch");
+    std::os::unix::fs::symlink(value.to_string(), &new).unwrap();
+    fs::rename(new, rig.scratch(name)).unwrap();
+}
+
+/// [`preload`], with the switches in force.
+pub fn preload_switches(rig: &Rig) {
+    preload(rig, &[("SHIM_SWITCHES", rig.scratch("").to_str().unwrap())]);
+}

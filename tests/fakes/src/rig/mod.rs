@@ -85,6 +85,11 @@ impl Rig {
         self.write_config(&config);
     }
 
+    /// Sets a key of the config, named with dots.
+    pub fn set(&self, key: &str, value: impl Into<Value>) {
+        self.configure(|config| *key.split('.').fold(config, |block, key| &mut block[key]) = value.into());
+    }
+
     /// Commands start with no other variable than these and `CLAWPOST_HOME`.
     pub fn set_variable(&self, name: &str, value: &str) {
         self.variables.lock().unwrap().push((name.into(), value.into()));
@@ -160,6 +165,13 @@ impl Rig {
 
     pub fn log(&self) -> String {
         read_text(&self.scratch("log"))
+    }
+
+    /// Where the daemon that started last serves HTTP.
+    pub fn http_address(&self) -> String {
+        // The address is logged before the control socket answers.
+        self.status();
+        self.log().rsplit_once("serving http://").unwrap().1.split_whitespace().next().unwrap().to_owned()
     }
 
     /// `status --json`.
