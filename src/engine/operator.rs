@@ -3,7 +3,7 @@
 use super::Engine;
 use super::admission::{Admission, Arrival};
 use super::record::{Ending, EntryId, Letter, Mail, Outcome, Record};
-use super::state::Stage;
+use super::state::{Stage, refused_set};
 use super::tables::Timer;
 use crate::failure::Failure;
 
@@ -37,10 +37,22 @@ impl Engine {
         }
         match original {
             Original::Mail(mail) => {
+                // The network tries failed mail again by itself, and only one of us may.
+                let contested =
+                    mail.key.clone().filter(|_| mail.redelivered && past.outcome == Outcome::Failed);
+                if contested.as_ref().is_some_and(|key| self.prior(key).is_some()) {
+                    return Err(Failure::refused(format!(
+                        "the message of entry {entry} has had another attempt since; drop this entry"
+                    )));
+                }
+                contested.iter().for_each(|key| self.mark(&refused_set(&key.set), vec![key.id]));
                 let again = Mail { key: None, ending: None, retry_of: Some(entry), ..mail };
                 match self.admit(again, Arrival::Backlog) {
                     Admission::Queued(again) | Admission::Ended(again, _) => Ok(again),
-                    Admission::NoRoom(reason) => Err(Failure::transient(reason)),
+                    Admission::NoRoom(reason) => {
+                        contested.iter().for_each(|key| self.unmark(&refused_set(&key.set), &[key.id]));
+                        Err(Failure::transient(reason))
+                    }
                     Admission::Repeat(_) => Ok(entry),
                 }
             }

@@ -232,6 +232,26 @@ fn a_letter_whose_file_was_refused_is_listed_although_a_crash_came_before_its_la
 }
 
 #[test]
+fn failed_mail_is_tried_again_by_the_operator_or_by_its_network_and_never_by_both() {
+    for operator_is_first in [true, false] {
+        let mut bench = Bench::new(|limits| limits.turn_attempts = 1);
+        let delivery = || Mail { redelivered: true, ..mail(1, "alice") };
+        let failed = bench.admit(delivery());
+        end_turn(&mut bench, TurnEnd::Error("no model".into()));
+        let mut taken = Vec::new();
+        for by_operator in [operator_is_first, !operator_is_first] {
+            let original = bench.office.original(failed).unwrap();
+            taken.push(bench.call(|engine| match by_operator {
+                true => engine.retry(failed, original).is_ok(),
+                false => matches!(engine.admit(delivery(), Arrival::Backlog), Admission::Queued(_)),
+            }));
+            bench.restart_at(START);
+        }
+        assert_eq!(taken, [true, false]);
+    }
+}
+
+#[test]
 fn a_clock_set_back_a_year_leaves_nothing_waiting_for_that_year() {
     let (mut bench, [waiting, unsent, approval]) = with_unfinished_work();
     bench.restart_at(START - 365 * DAY);
