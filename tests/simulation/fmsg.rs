@@ -156,7 +156,7 @@ impl Threads {
     }
 
     fn tick(self: Arc<Self>, process: &Arc<Process>) {
-        process.after(process.world.time.roll(SECOND..=30 * SECOND), move |process| {
+        process.after(process.world.time.roll(SECOND..=45 * SECOND), move |process| {
             let depth = process.world.time.pick(&[Depth::Head, Depth::Head, Depth::Proof, Depth::Whole]);
             self.clone().read_soon(process, depth);
             self.channel.follow_deliveries();

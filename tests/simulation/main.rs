@@ -2,7 +2,7 @@
 //!
 //! One thread runs it all, and one seed decides everything. A failure prints its seed.
 //! `SIM_SEED=17 cargo test --test simulation every_promise` runs that one again and prints what happened,
-//! and `SIM_SEEDS=100000` runs more of them.
+//! and `SIM_SEEDS=100000` runs more of them, starting at `SIM_FROM`.
 
 // What is made up.
 mod disk;

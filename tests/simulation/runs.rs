@@ -16,7 +16,8 @@ fn every_promise_holds() {
         return drop(result.unwrap());
     }
     let (mut total, mut failures) = (Tally::new(), Vec::new());
-    for seed in 0..number("SIM_SEEDS").unwrap_or(USUAL_SEEDS) {
+    let first = number("SIM_FROM").unwrap_or(0);
+    for seed in first..first + number("SIM_SEEDS").unwrap_or(USUAL_SEEDS) {
         match run(seed, None, false).0 {
             Ok(tally) => tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count),
             Err(why) => failures.push(format!("SIM_SEED={seed}: {why}")),

@@ -108,7 +108,7 @@ impl World {
     pub fn run(self: &Arc<Self>) {
         let time = &self.time;
         self.start_after(0);
-        for _ in 0..time.roll(8..=32) {
+        for _ in 0..time.roll(4..=time.pick(&[8, 12, 32])) {
             let longest = time.pick(&[3, 30, 300, 300, 5 * SECOND]);
             self.pass(time.roll(0..=longest));
             if time.chance(35) { self.strike() } else { self.bring_work() }
