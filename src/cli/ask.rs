@@ -1,3 +1,5 @@
+//! `ask`: stores a question, and waits for its decision across restarts of the daemon.
+
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;

@@ -1,3 +1,5 @@
+//! `check`: prints the findings of `setup::check`.
+
 use serde_json::json;
 
 use super::output::{say, say_json, say_table};

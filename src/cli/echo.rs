@@ -1,3 +1,5 @@
+//! `echo`: runs the stand-in agent.
+
 use std::io;
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::ledger::require_ledger;
+use super::offline::require_ledger;
 use crate::config::Home;
 use crate::daemon::Settings;
 use crate::engine::{Engine, EntryId, Record, Standing};

@@ -1,14 +1,16 @@
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+//! `ledger verify`, `repair` and `compact`.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::offline::{lock, require_ledger, while_stopped};
 use super::output::{Progress, bytes, say};
 use crate::api::control::{Client, Request};
 use crate::config::Home;
-use crate::daemon::{Settings, take_lock};
 use crate::engine::Record;
-use crate::exit::{self, Exit};
-use crate::ledger::{self, Ledger, Lock, OsDisk, Scanned};
-use crate::office::{self, Office, wall_time};
+use crate::exit::Exit;
+use crate::ledger::{self, Ledger, OsDisk, Scanned};
+use crate::office::{self, wall_time};
 
 /// Look after the ledger
 #[derive(clap::Args)]
@@ -52,32 +54,6 @@ impl Args {
             }
         }
     }
-}
-
-pub fn require_ledger(home: &Home) -> Result<(), Exit> {
-    match office::has_ledger(home)? {
-        true => Ok(()),
-        false => Err(Exit::new(exit::FAILED, format!("there is no ledger at {}", home.ledger().display()))),
-    }
-}
-
-/// Opens the ledger of a daemon that is not running. No turn starts and nothing is sent.
-pub fn while_stopped<R>(home: &Home, work: impl FnOnce(&Office) -> Result<R, Exit>) -> Result<R, Exit> {
-    let _lock = lock(home)?;
-    let limits =
-        Settings::load(home).map(|settings| settings.limits).or_else(|_| Settings::load_limits(home))?;
-    let opened = office::open(home, limits)?;
-    let office = opened.office.clone();
-    office.post(|engine| engine.work_offline());
-    let writer = opened.start(drop);
-    let result = work(&office);
-    writer.close(Instant::now() + Duration::from_secs(60));
-    result
-}
-
-fn lock(home: &Home) -> Result<Lock, Exit> {
-    take_lock(home)?
-        .ok_or_else(|| Exit::new(exit::TRY_AGAIN, "the ledger is in use; run `clawpost stop --hold` first"))
 }
 
 fn verify(home: &Home) -> Result<Scanned, ledger::Error> {

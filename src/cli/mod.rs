@@ -1,4 +1,4 @@
-//! The command line, a file for each command.
+//! The command line: a file or folder for each command. They share `entries`, `offline`, `output` and `prompt`.
 
 mod approve;
 mod ask;
@@ -7,6 +7,7 @@ mod echo;
 mod entries;
 mod ledger;
 mod notify;
+mod offline;
 mod output;
 mod prompt;
 mod queue;

@@ -1,4 +1,7 @@
-use super::send::{say_receipt, text_or_input};
+//! `notify`, and the routing flags that `ask` takes too.
+
+use super::output::say_receipt;
+use super::prompt::text_or_input;
 use crate::api::NewNotice;
 use crate::api::control::{Client, Request};
 use crate::config::Home;

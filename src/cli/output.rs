@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use crate::api::control::Receipt;
+
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }
@@ -20,6 +22,11 @@ pub fn say_json(value: &impl Serialize) {
     let mut out = io::BufWriter::new(io::stdout().lock());
     let _ =
         serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from).and_then(|()| writeln!(out));
+}
+
+pub fn say_receipt(receipt: &Receipt) {
+    let entry = receipt.entry.map(|entry| format!(" as entry {entry}")).unwrap_or_default();
+    say(format_args!("{}{entry}", if receipt.repeat { "already queued" } else { "queued" }));
 }
 
 /// Rows in aligned columns.

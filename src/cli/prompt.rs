@@ -1,4 +1,4 @@
-//! Questions on standard error, answered on standard input.
+//! Reading standard input: texts, and the answers to questions that go to standard error.
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::sync::{Mutex, Once};
@@ -9,7 +9,7 @@ use signal_hook::iterator::Signals;
 
 use super::output::remark;
 use crate::exit::{self, Exit};
-use crate::office::{lock, spawn};
+use crate::office::{MAX_TEXT, lock, spawn};
 use crate::redact::Secret;
 
 const LONGEST_ANSWER: u64 = 16 << 10;
@@ -72,6 +72,22 @@ pub fn secret(question: &str) -> Result<Secret, Exit> {
     let answer = read_line();
     show_typing();
     answer.map(Secret::new)
+}
+
+/// `-` stands for standard input.
+pub fn text_or_input(argument: String) -> Result<String, Exit> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MAX_TEXT as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(Exit::cannot(exit::USAGE, "read standard input"))?;
+    if bytes.len() > MAX_TEXT {
+        return Err(Exit::new(exit::USAGE, format!("the text is longer than the limit of {MAX_TEXT} bytes")));
+    }
+    String::from_utf8(bytes).map_err(Exit::cannot(exit::USAGE, "read standard input as UTF-8 text"))
 }
 
 fn show(text: &str) {

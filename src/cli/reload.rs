@@ -1,3 +1,5 @@
+//! `reload`: has the running daemon read its config again.
+
 use super::output::{remark, say};
 use crate::api::control::{Client, Request};
 use crate::config::Home;

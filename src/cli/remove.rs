@@ -1,3 +1,5 @@
+//! `remove`: set-up's undoing, through the same session.
+
 use std::path::PathBuf;
 
 use super::setup::{Handover, Manner, Session};

@@ -1,12 +1,15 @@
+//! `send`: hands the daemon a message and its files.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use super::output::say;
-use crate::api::control::{Client, Outgoing, Receipt, Request};
+use super::output::say_receipt;
+use super::prompt::text_or_input;
+use crate::api::control::{Client, Outgoing, Request};
 use crate::config::Home;
 use crate::exit::{self, Exit};
-use crate::office::{Address, MAX_TEXT};
+use crate::office::Address;
 
 /// Queue a message, word for word; exit 0 means that it is on disk
 #[derive(clap::Args)]
@@ -45,27 +48,6 @@ impl Args {
         say_receipt(&Client::require(home)?.ask_with(&request, payload)?);
         Ok(())
     }
-}
-
-/// `-` stands for standard input.
-pub fn text_or_input(argument: String) -> Result<String, Exit> {
-    if argument != "-" {
-        return Ok(argument);
-    }
-    let mut bytes = Vec::new();
-    io::stdin()
-        .take(MAX_TEXT as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(Exit::cannot(exit::USAGE, "read standard input"))?;
-    if bytes.len() > MAX_TEXT {
-        return Err(Exit::new(exit::USAGE, format!("the text is longer than the limit of {MAX_TEXT} bytes")));
-    }
-    String::from_utf8(bytes).map_err(Exit::cannot(exit::USAGE, "read standard input as UTF-8 text"))
-}
-
-pub fn say_receipt(receipt: &Receipt) {
-    let entry = receipt.entry.map(|entry| format!(" as entry {entry}")).unwrap_or_default();
-    say(format_args!("{}{entry}", if receipt.repeat { "already queued" } else { "queued" }));
 }
 
 fn open(path: &PathBuf) -> io::Result<(File, u64)> {

@@ -1,3 +1,5 @@
+//! `status`: the daemon's health, for people and as JSON.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

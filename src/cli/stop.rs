@@ -1,3 +1,5 @@
+//! `stop`, and the hold that keeps a supervisor from starting another daemon.
+
 use std::fs;
 use std::io::ErrorKind;
 

@@ -1,3 +1,5 @@
+//! `trace`: one message's records, told as a timeline.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

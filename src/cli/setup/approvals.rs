@@ -1,6 +1,9 @@
+//! `setup approvals`: the owner's secret, the page and the approvers.
+
 use serde_json::Value;
 
-use super::session::{Field, Session, url};
+use super::gather::{Field, url};
+use super::session::Session;
 use crate::api::generate_owner_secret;
 use crate::channels::fmsg::address;
 use crate::cli::output::say;

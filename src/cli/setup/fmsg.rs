@@ -1,9 +1,12 @@
+//! `setup fmsg`: the host, the key, who may write, and the Node plugin's state.
+
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::credential::{self, Slot};
-use super::session::{Field, Handover, Session, url};
+use super::gather::{Field, url};
+use super::session::{Handover, Session};
 use crate::channels::fmsg::{Access, Settings, VARIABLES, address};
 use crate::cli::output::say;
 use crate::config::Env;

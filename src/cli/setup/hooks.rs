@@ -1,5 +1,8 @@
+//! `setup hooks`: a route for notices, by default through this machine's gateway.
+
 use super::credential::{self, Slot};
-use super::session::{Field, Session, url};
+use super::gather::{Field, url};
+use super::session::Session;
 use crate::channels::hooks::chat_channel;
 use crate::exit::Exit;
 use crate::redact::Secret;

@@ -3,7 +3,9 @@
 mod ama2;
 mod approvals;
 mod credential;
+mod finish;
 mod fmsg;
+mod gather;
 mod hooks;
 mod plugin;
 mod session;

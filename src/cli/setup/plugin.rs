@@ -1,8 +1,11 @@
+//! `setup plugin`: OpenClaw's side alone.
+
 use std::path::{Path, PathBuf};
 
-use super::session::{Session, gateway_steps};
+use super::finish::gateway_steps;
+use super::session::Session;
 use crate::cli::output::say;
-use crate::cli::send::text_or_input;
+use crate::cli::prompt::text_or_input;
 use crate::config::read_text_file;
 use crate::exit::{self, Exit};
 use crate::setup::{Rewiring, Wiring};
