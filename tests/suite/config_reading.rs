@@ -1,3 +1,5 @@
+//! Config files as people save them, variables, and secret references.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -1,3 +1,5 @@
+//! The log's formats, redaction and file.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

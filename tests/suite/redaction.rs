@@ -1,3 +1,5 @@
+//! Secrets are removed by value and by shape.
+
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use clawpost::redact::{Secret, redact};

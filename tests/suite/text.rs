@@ -1,3 +1,5 @@
+//! Splitting, escaping and labelling text, and lengths of time.
+
 use std::time::Duration;
 
 use clawpost::text::{Unit, one_line, parse_span, span, split, untrusted};

@@ -1,3 +1,5 @@
+//! Reactions, the agent's and other people's.
+
 use fakes::fmsg::Generation;
 use serde_json::{Value, json};
 

@@ -1,3 +1,5 @@
+//! Dialling: URLs, proxies, trust and backoff.
+
 use clawpost::net::{Backoff, Proxy, Url, encode, is_private};
 
 use super::*;

@@ -1,3 +1,5 @@
+//! The HTTP client.
+
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::thread;

@@ -1,3 +1,5 @@
+//! The WebSocket pump.
+
 use std::thread;
 
 use clawpost::failure::Class;

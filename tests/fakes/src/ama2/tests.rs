@@ -1,3 +1,5 @@
+//! The fake AMA2 backend keeps its own contract.
+
 use std::net::TcpStream;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! The fake fmsg host behaves as each generation of the server does.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

@@ -1,3 +1,5 @@
+//! The server under the fakes, and the faults that it injects.
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
