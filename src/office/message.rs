@@ -6,7 +6,7 @@ use crate::engine::{Accepted, Part, SendKey, StoredFile, tag};
 use crate::failure::Failure;
 use crate::ledger::Files;
 use crate::redact::redact;
-use crate::text::{Unit, one_line, split};
+use crate::text::{Unit, json_len, one_line, split};
 
 pub const MAX_TEXT: usize = 1 << 20;
 pub const MAX_FILES: usize = 32;
@@ -20,10 +20,10 @@ pub struct Message {
 impl Message {
     /// Text is redacted whole, so that no secret survives by being split across parts.
     pub fn new(text: &str) -> Result<Self, Failure> {
-        if text.len() > MAX_TEXT {
+        let size = json_len(text);
+        if size > MAX_TEXT {
             return Err(Failure::invalid(format!(
-                "the text is {} bytes, and the limit is {MAX_TEXT}",
-                text.len()
+                "the text takes {size} bytes, and the limit is {MAX_TEXT}"
             )));
         }
         Ok(Self::within_limit(text))

@@ -1,5 +1,6 @@
-//! A bound on what JSON costs to read. A value of two bytes takes about seventy in memory.
+//! What JSON costs in memory.
 
+/// A value of two bytes takes about seventy once it is read.
 const MOST_VALUES: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -20,6 +21,11 @@ pub fn count_values(json: &[u8]) -> Result<(), TooManyValues> {
         }
     }
     if values > MOST_VALUES { Err(TooManyValues) } else { Ok(()) }
+}
+
+/// About how long `text` is as JSON, where a control character takes six bytes.
+pub fn json_len(text: &str) -> usize {
+    text.len() + 5 * text.bytes().filter(|byte| *byte < b' ' && !b"\t\n\r".contains(byte)).count()
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use http::header::{AUTHORIZATION, AsHeaderName, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
@@ -11,10 +12,14 @@ use serde_json::{Value, json};
 use ureq_proto::server::{RecvRequestResult, Reply};
 
 use crate::failure::{Class, Failure};
+use crate::office::{Allowance, Permit};
 use crate::redact::redact;
 use crate::text::count_values;
 
 const MAX_HEAD: usize = 16 << 10;
+/// A form is never larger, so only a client with a token can hold a place for a large body.
+const SMALL_BODY: u64 = 32 << 10;
+static LARGE_BODIES: LazyLock<Allowance> = LazyLock::new(|| Allowance::new(2));
 const TIME_FOR_HEAD: Duration = Duration::from_secs(10);
 const TIME_FOR_BODY: Duration = Duration::from_secs(30);
 const TIME_TO_LINGER: Duration = Duration::from_secs(2);
@@ -25,6 +30,7 @@ pub struct Exchange<'a> {
     pub stream: &'a TcpStream,
     unread: Vec<u8>,
     rest: Option<RecvRequestResult>,
+    place: Option<Permit>,
 }
 
 pub struct Response {
@@ -60,7 +66,7 @@ impl<'a> Exchange<'a> {
             match reply.try_request(&unread[..unread.len().min(MAX_HEAD)]).map_err(malformed)? {
                 (used, Some(head)) => {
                     unread.drain(..used);
-                    return Ok(Self { head, stream, unread, rest: reply.proceed() });
+                    return Ok(Self { head, stream, unread, rest: reply.proceed(), place: None });
                 }
                 _ if unread.len() >= MAX_HEAD => {
                     return Err(Response::error(
@@ -104,10 +110,16 @@ impl<'a> Exchange<'a> {
 
     pub fn body(&mut self, limit: usize) -> Result<Vec<u8>, Response> {
         let too_large = || Response::error(413, format!("the body is past the limit of {limit} bytes"));
-        if self.header(CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(limit as u64) {
+        let length: Option<u64> = self.header(CONTENT_LENGTH).and_then(|length| length.parse().ok());
+        if length > Some(limit as u64) {
             return Err(too_large());
         }
-        let (mut body, mut buffer) = (Vec::new(), [0; 8 << 10]);
+        let has_body =
+            matches!(self.rest, Some(RecvRequestResult::RecvBody(_) | RecvRequestResult::Send100(_)));
+        if has_body && length.unwrap_or(limit as u64) > SMALL_BODY {
+            self.place = Some(LARGE_BODIES.take(1));
+        }
+        let (mut body, mut buffer) = (Vec::with_capacity(length.unwrap_or(0) as usize), [0; 8 << 10]);
         let mut reply = match self.rest.take() {
             Some(RecvRequestResult::RecvBody(reply)) => reply,
             Some(RecvRequestResult::Send100(reply)) => {

@@ -10,7 +10,7 @@ use fakes::wait::until;
 use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
-use super::{Desk, address, assert_has, connect};
+use super::{Desk, assert_has, connect};
 
 #[test]
 #[ignore = "needs chromium on PATH"]
@@ -29,7 +29,7 @@ fn the_owner_signs_in_reads_and_answers() {
     let mut browser = Browser::start(&desk.rig.scratch("profile"));
     browser.call(
         "Page.navigate",
-        json!({"url": format!("http://{}/approvals?approval={id}", address(&desk.rig))}),
+        json!({"url": format!("http://{}/approvals?approval={id}", desk.rig.http_address())}),
     );
     browser.wait_for("Sign in");
     browser.fill("[name=secret]", "wrong");

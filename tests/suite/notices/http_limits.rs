@@ -7,7 +7,7 @@ use fakes::http::Request;
 use fakes::wait::until;
 use serde_json::json;
 
-use super::{Desk, REQUESTER, address, assert_has, bytes_of, connect, raw, response_on, text};
+use super::{Desk, REQUESTER, assert_has, bytes_of, connect, raw, response_on, text};
 use crate::seeded::each_seed;
 
 fn notice() -> Request {
@@ -17,7 +17,7 @@ fn notice() -> Request {
 #[test]
 fn just_past_a_size_limit_the_refusal_names_it() {
     let desk = Desk::new();
-    let (_daemon, address) = (desk.rig.start(), address(&desk.rig));
+    let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());
     let head =
         |size: usize| format!("GET /ready HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(size - 28)).into_bytes();
     let body = |size: usize| format!("{{\"body\":\"{}\"}}", "x".repeat(size - 11));
@@ -51,7 +51,7 @@ fn just_past_a_size_limit_the_refusal_names_it() {
 #[test]
 fn clients_that_say_nothing_are_bounded_and_cut_off() {
     let desk = Desk::new();
-    let (_daemon, address) = (desk.rig.start(), address(&desk.rig));
+    let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());
     let mut idle: Vec<_> = (0..128).map(|_| connect(&address)).collect();
     idle[0].write_all(b"GET /rea").unwrap();
     assert_eq!(connect(&address).read(&mut [0]).unwrap(), 0, "one past the limit is closed unanswered");
@@ -63,7 +63,7 @@ fn clients_that_say_nothing_are_bounded_and_cut_off() {
 #[test]
 fn waiting_programs_leave_room_for_the_owner() {
     let desk = Desk::new();
-    let (_daemon, address) = (desk.rig.start(), address(&desk.rig));
+    let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());
     let id = desk.question(json!({"title": "Deploy?"}));
     desk.rig.until_ended("hooks", "delivered", 1);
     let wait = Request::new("POST", &format!("/api/approvals/{id}/decision?ticket=t&wait=300"))
@@ -84,7 +84,7 @@ fn waiting_programs_leave_room_for_the_owner() {
 #[test]
 fn pending_requests_are_bounded() {
     let desk = Desk::new();
-    let (_daemon, address) = (desk.rig.start(), address(&desk.rig));
+    let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());
     let ask = Request::new("POST", "/api/approvals").with_bearer(REQUESTER).with_json(&json!({"title": "t"}));
     assert!((0..500).all(|_| raw(&address, &bytes_of(ask.clone())).status == 201));
     desk.rig.run(&["ask", "--title", "one more"]).exits(75).says("500 requests");
@@ -93,7 +93,7 @@ fn pending_requests_are_bounded() {
 #[test]
 fn a_mangled_request_gets_an_answer_and_decides_nothing() {
     let desk = Desk::new();
-    let (mut daemon, address) = (desk.rig.start(), address(&desk.rig));
+    let (mut daemon, address) = (desk.rig.start(), desk.rig.http_address());
     let id = desk.question(json!({"title": "Deploy?"}));
     let question = json!({"title": "t", "options": [{"id": "a", "label": "é"}], "multiple": true});
     let chunked = format!(

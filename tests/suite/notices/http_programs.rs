@@ -7,7 +7,7 @@ use fakes::http::{Request, Response};
 use fakes::wait::until;
 use serde_json::{Value, json};
 
-use super::{Desk, REQUESTER, address, assert_has, bytes_of, connect, http, response_on, text};
+use super::{Desk, REQUESTER, assert_has, bytes_of, connect, http, response_on, text};
 use crate::fmsg::{Post, US};
 
 fn hook(key: &str, body: Value) -> Request {
@@ -54,7 +54,7 @@ fn a_program_asks_waits_and_collects_once() {
     assert_eq!((pending.status, &pending.json()["status"]), (202, &json!("pending")));
 
     let wait = |asked: &Response| {
-        let (mut stream, target) = (connect(&address(&desk.rig)), decision_path(asked) + "&wait=60");
+        let (mut stream, target) = (connect(&desk.rig.http_address()), decision_path(asked) + "&wait=60");
         stream.write_all(&bytes_of(Request::new("POST", &target).with_bearer(REQUESTER))).unwrap();
         stream
     };
@@ -238,7 +238,7 @@ fn a_token_with_accents_travels_as_latin_1() {
     let token = json!("jeton-privé-0123456789");
     let receiver = Desk::new().with("http.hooksToken", token.clone());
     let _receiving = receiver.rig.start();
-    let base = format!("http://{}", address(&receiver.rig));
+    let base = format!("http://{}", receiver.rig.http_address());
     let sender = Desk::new().with_hooks("baseUrl", json!(base)).with_hooks("hooksToken", token);
     let _sending = sender.rig.start();
     sender.notify(&["passed along"]);

@@ -42,7 +42,7 @@ impl Desk {
 
     /// Sets a key of the config, named with dots.
     fn with(self, key: &str, value: Value) -> Self {
-        self.rig.configure(|config| *key.split('.').fold(config, |block, key| &mut block[key]) = value);
+        self.rig.set(key, value);
         self
     }
 
@@ -102,13 +102,6 @@ fn ask(rig: &Rig, args: &[&str]) -> (Process, String) {
     (process, until("the request to be stored", || ids().get(earlier).cloned()))
 }
 
-/// Where the running daemon serves HTTP.
-fn address(rig: &Rig) -> String {
-    // The address is logged before the control socket answers.
-    rig.status();
-    rig.log().rsplit_once("serving http://").unwrap().1.split_whitespace().next().unwrap().to_owned()
-}
-
 fn connect(address: &str) -> TcpStream {
     let stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(LIMIT)).unwrap();
@@ -126,7 +119,7 @@ fn bytes_of(request: Request) -> Vec<u8> {
 }
 
 fn http(rig: &Rig, request: Request) -> Response {
-    let mut stream = connect(&address(rig));
+    let mut stream = connect(&rig.http_address());
     stream.write_all(&bytes_of(request)).unwrap();
     response_on(stream)
 }

@@ -1,4 +1,4 @@
-//! Seeded cases for what the networks send, and the ledgers that fuzzing found.
+//! Seeded cases for what the networks send.
 
 use std::collections::HashMap;
 

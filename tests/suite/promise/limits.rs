@@ -3,6 +3,7 @@
 use fakes::ama2::{OWNER_ID, Post, Stage};
 use fakes::http::{Fault, On, Response, SocketAction};
 use fakes::rig::Agent;
+use fakes::world::{REQUESTER, exchange};
 
 use super::*;
 
@@ -15,6 +16,8 @@ fn roomy() -> World {
     let world = world();
     world.backend.with(|core| core.config.context_messages = 0);
     world.stop_logging();
+    // As on two cores, whatever this machine has.
+    world.rig.set_variable("MALLOC_ARENA_MAX", "16");
     world
 }
 
@@ -124,6 +127,39 @@ fn full_replies_to_a_slow_network_wait_on_the_disk() {
         agent.answer(&turn, &text);
     }
     stall.wait_for_hits(16);
+    assert_within_budget(&daemon);
+}
+
+#[test]
+fn text_that_is_six_times_as_long_in_json_counts_as_such() {
+    let world = roomy();
+    let (daemon, mut agent) = (world.start(), world.agent());
+    let text = json!("\u{1}".repeat(MIB)).to_string();
+    for key in 0..3 {
+        let send = format!(r#"{{"type":"send","id":0,"channel":"fmsg","key":"{key}","text":{text}}}"#);
+        agent.write((send + "\n").as_bytes());
+    }
+    (0..3).for_each(|_| assert_eq!(agent.next("error")["retry"], false));
+    // From a peer, such a text reaches the agent as a file.
+    (0..16).for_each(|_| _ = world.mail(&"\u{1}".repeat(MIB / 2)));
+    assert!((0..16).all(|_| agent.turn()["files"][0]["size"] == MIB / 2));
+    assert_within_budget(&daemon);
+}
+
+#[test]
+fn a_full_body_on_every_http_connection_is_taken() {
+    let world = roomy();
+    let daemon = world.start();
+    world.gateway.fault(On::any(), Fault::Stall);
+    let (address, body) =
+        (world.rig.http_address(), json!({"body": "x".repeat((256 << 10) - 11)}).to_string());
+    let head = format!("authorization: Bearer {REQUESTER}\r\ncontent-length: {}", body.len());
+    let request = format!("POST /api/notices HTTP/1.1\r\n{head}\r\n\r\n{body}");
+    std::thread::scope(|threads| {
+        for _ in 0..128 {
+            threads.spawn(|| assert!(exchange(&address, request.as_bytes()).starts_with("HTTP/1.1 200")));
+        }
+    });
     assert_within_budget(&daemon);
 }
 

@@ -8,7 +8,7 @@ use crate::engine::{Body, Mail, StoredFile};
 use crate::failure::Failure;
 use crate::ledger::Staged;
 use crate::office::{MAX_FILES, Message, media_type_of};
-use crate::text::{Unit, one_line};
+use crate::text::{Unit, json_len, one_line};
 
 /// A longer body reaches the agent as a file.
 const MOST_INLINE_BYTES: u64 = 512 << 10;
@@ -42,7 +42,10 @@ impl Fmsg {
                     .map_err(Failure::from)
                     .and_then(|body| body.bytes(MOST_INLINE_BYTES))
                 {
-                    Ok(bytes) => text = String::from_utf8_lossy(&bytes).into_owned(),
+                    Ok(bytes) => match String::from_utf8_lossy(&bytes) {
+                        whole if json_len(&whole) as u64 <= MOST_INLINE_BYTES => text = whole.into_owned(),
+                        _ => files.insert(0, (None, Some(kind.as_str()), *size)),
+                    },
                     Err(failure) if failure.is_final() && !text.is_empty() => {
                         missing.push(("the rest of the text", failure))
                     }
