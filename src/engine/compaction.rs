@@ -127,6 +127,8 @@ impl Engine {
         let (mut whole, mut bare) = (self.open_entries(), Vec::new());
         // Open mail counts its replies when it is replayed, also those that have long ended.
         whole.extend(self.state.inbound.values().flat_map(|mail| &mail.work).flat_map(|work| &work.replies));
+        // A channel reads a reply's mail to send it, also when that mail was dropped meanwhile.
+        whole.extend(self.state.outbound.values().filter_map(|letter| letter.answers));
         for (entry, past) in self.state.history.iter() {
             if past.has_body { whole.push(entry) } else { bare.push(entry) }
         }

@@ -169,6 +169,20 @@ fn bodies_go_after_a_day_listings_after_a_week_and_ids_never() {
 }
 
 #[test]
+fn dropped_mail_keeps_its_body_while_a_reply_to_it_is_unsent() {
+    let mut bench = Bench::new(|limits| limits.keep_bodies = 0);
+    let entry = bench.admit(mail(1, "alice"));
+    let turn = bench.turns.pop_front().unwrap().turn;
+    let reply = bench.call(|engine| engine.reply(&turn, 0, letter("alice", "an answer"))).unwrap();
+    bench.call(|engine| engine.discard(entry)).unwrap();
+    bench.call(Engine::request_compaction);
+    assert!(bench.office.mail(entry, None).unwrap().body.is_some());
+    deliver(&mut bench, reply.entry().unwrap(), Ok(()));
+    bench.call(Engine::request_compaction);
+    assert!(bench.office.mail(entry, None).unwrap().body.is_none());
+}
+
+#[test]
 fn history_is_bounded_and_neither_answers_nor_denials_push_out_a_failure() {
     let mut bench =
         Bench::new(|limits| (limits.history, limits.compact_after, limits.turn_attempts) = (20, 20, 1));
