@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::notices::NewNotice;
 use super::{Services, Source};
 use crate::engine::{
-    Accepted, Answer, ApprovalState, Choice, DAY, Decision, Engine, EntryId, Question, Record, tag,
+    Accepted, Answer, ApprovalState, Choice, DAY, Decision, Engine, EntryId, Outcome, Question, Record, tag,
 };
 use crate::failure::Failure;
 use crate::ledger::{Millis, Seq};
@@ -99,7 +100,7 @@ impl Services {
             Asking { id: id.clone(), expires_at, options: options.clone(), multiple, link, by_reply };
         let mut notice = Notice { asking: Some(asking), ..notice };
         let letter = way.letter(new.to.as_deref(), &notice)?;
-        let content = serde_json::json!([new, options, multiple]).to_string();
+        let content = json!([new, options, multiple]).to_string();
         let question = Question {
             id,
             channel: letter.channel.clone(),
@@ -184,6 +185,17 @@ impl Services {
             Record::Decided { decision, .. } => Ok(decision),
             _ => Err(Failure::refused(format!("record {seq} is not a decision"))),
         }
+    }
+}
+
+impl Decision {
+    /// What `ask --json` prints, and the HTTP server answers.
+    pub fn to_json(&self, id: &str) -> Value {
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        json!({
+            "id": id, "status": self.status(), "approved": self.outcome == Outcome::Approved,
+            "selected": self.selected, "approver": given(&self.by), "reason": given(&self.reason),
+        })
     }
 }
 

@@ -29,7 +29,7 @@ impl ApiSettings {
     pub fn read(root: &mut Block) -> Result<Self, ConfigError> {
         let (mut notices, mut approvals) = (root.block("notices")?, root.block("approvals")?);
         let mut http = root.block("http")?;
-        let public_url = http.url("publicUrl")?.map(|url| url.for_http());
+        let public_url = http.parsed("publicUrl", Url::parse)?.map(|url| url.for_http());
         let page = public_url.as_ref().map(|url| url.join("/approvals?approval={approvalId}"));
         let approvers = approvals.list("approvers")?.unwrap_or_default();
         let settings = Self {

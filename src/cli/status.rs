@@ -8,7 +8,6 @@ use super::output::{bytes, say, say_json, say_table};
 use crate::api::control::{Client, Request};
 use crate::api::{ChannelStatus, Status};
 use crate::config::Home;
-use crate::daemon::hold_file;
 use crate::exit::{self, Exit};
 use crate::text::{one_line, span};
 
@@ -24,7 +23,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
         let Some(daemon) = Client::connect(home)? else {
-            match (self.json, hold_file(home).exists()) {
+            match (self.json, home.hold_file().exists()) {
                 (true, held) => say_json(&json!({"running": false, "healthy": false, "held": held})),
                 (false, true) => say("not running, and on hold until `clawpost stop --release`"),
                 (false, false) => say("not running"),

@@ -6,7 +6,6 @@ use std::io::ErrorKind;
 use super::output::say;
 use crate::api::control::{Client, Request};
 use crate::config::{Home, write_private};
-use crate::daemon::hold_file;
 use crate::exit::{self, Exit};
 
 /// Let the daemon finish what it is doing, for up to 5 s, and wait for it to exit
@@ -42,7 +41,7 @@ impl Args {
 
 /// Stops the daemon, and keeps cron from starting another until `work` is done.
 pub fn while_held<R>(home: &Home, work: impl FnOnce() -> Result<R, Exit>) -> Result<R, Exit> {
-    let was_held = hold_file(home).exists();
+    let was_held = home.hold_file().exists();
     let result = hold(home).and_then(|()| stop(home)).and_then(|_| work());
     if !was_held {
         release(home)?;
@@ -60,12 +59,12 @@ fn stop(home: &Home) -> Result<bool, Exit> {
 }
 
 fn hold(home: &Home) -> Result<(), Exit> {
-    let held = home.create().and_then(|()| write_private(&hold_file(home), b""));
+    let held = home.create().and_then(|()| write_private(&home.hold_file(), b""));
     held.map_err(Exit::cannot(exit::DISK, "put the home on hold"))
 }
 
 fn release(home: &Home) -> Result<(), Exit> {
-    match fs::remove_file(hold_file(home)) {
+    match fs::remove_file(home.hold_file()) {
         Err(error) if error.kind() != ErrorKind::NotFound => {
             Err(Exit::cannot(exit::DISK, "end the hold")(error))
         }

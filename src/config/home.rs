@@ -50,6 +50,11 @@ impl Home {
         self.0.join("files")
     }
 
+    /// While this file exists, `run` does nothing.
+    pub fn hold_file(&self) -> PathBuf {
+        self.0.join("hold")
+    }
+
     pub fn link_socket(&self) -> PathBuf {
         self.0.join("link.sock")
     }

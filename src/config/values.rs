@@ -9,7 +9,6 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Block, ConfigError};
-use crate::net::Url;
 
 type Setting<T> = Result<Option<T>, ConfigError>;
 
@@ -74,10 +73,6 @@ impl Block<'_> {
     pub fn path(&mut self, key: &str) -> Setting<PathBuf> {
         let source = self.source;
         self.parsed(key, |text| source.locate(text))
-    }
-
-    pub fn url(&mut self, key: &str) -> Setting<Url> {
-        self.parsed(key, Url::parse)
     }
 
     /// Text put through `parse`, whose error says what the value must be.

@@ -5,7 +5,7 @@ mod watchdog;
 
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::net::UnixListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,11 +30,6 @@ use watchdog::Watchdog;
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
 const TIME_TO_DRAIN: Duration = Duration::from_secs(4);
 
-/// While this file exists, `run` does nothing.
-pub fn hold_file(home: &Home) -> PathBuf {
-    home.dir().join("hold")
-}
-
 /// Creates the home, and takes the ledger's lock. `None` if another process has it.
 pub fn take_lock(home: &Home) -> Result<Option<Lock>, Exit> {
     let locked = home.create().and_then(|()| Lock::take(home.dir()));
@@ -43,7 +38,7 @@ pub fn take_lock(home: &Home) -> Result<Option<Lock>, Exit> {
 
 /// Runs until it is told to stop. Does nothing if a daemon already runs, or the home is on hold.
 pub fn run(home: &Home) -> Result<(), Exit> {
-    let Some(_lock) = take_lock(home)?.filter(|_| !hold_file(home).exists()) else { return Ok(()) };
+    let Some(_lock) = take_lock(home)?.filter(|_| !home.hold_file().exists()) else { return Ok(()) };
     rustix::process::umask(0o077.into());
     std::panic::set_hook(Box::new(|panic| exit::die(exit::BUG, panic)));
     let (commands, received) = bounded(16);

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use serde_json::{Value, json};
-
 use super::Engine;
 use super::limits::DAY;
 use super::outbox::Accepted;
@@ -44,14 +42,6 @@ impl Decision {
             Outcome::Expired => "expired",
             _ => "denied",
         }
-    }
-
-    pub fn to_json(&self, id: &str) -> Value {
-        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-        json!({
-            "id": id, "status": self.status(), "approved": self.outcome == Outcome::Approved,
-            "selected": self.selected, "approver": given(&self.by), "reason": given(&self.reason),
-        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clawpost::config::{ConfigError, Credential, Home, Source, read_json5, write_private};
+use clawpost::net::Url;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -87,7 +88,10 @@ fn values_read_the_same_from_the_file_and_from_variables() {
         assert_eq!(root.list("who"), Ok(Some(vec!["a".into(), "b".into()])));
         assert_eq!(root.choice("mode", &[("self", 1), ("hosted", 2)]), Ok(Some(2)));
         assert_eq!(root.path("at"), Ok(Some("/home/u/x".into())));
-        assert_eq!(root.url("url").unwrap().unwrap().for_socket().join("/ws"), "wss://example.com/v1/ws");
+        assert_eq!(
+            root.parsed("url", Url::parse).unwrap().unwrap().for_socket().join("/ws"),
+            "wss://example.com/v1/ws"
+        );
         assert_eq!(root.finish(), Ok(()));
     }
 }
@@ -104,7 +108,7 @@ fn a_variable_overrides_or_fills_in_and_takes_the_blame() {
     );
     refused(block.flag("c"), "C (for x.c): must be true or false");
     refused(block.number("n", 1..=10), "/srv/post/config.json: x.n: must be a whole number from 1 to 10");
-    refused(block.url("f"), "x.f: must be a full URL");
+    refused(block.parsed("f", Url::parse), "x.f: must be a full URL");
     refused(Err::<(), _>(block.missing("d")), "x.d: is missing; add it, or set D");
     assert_eq!(source.variables_used(), ["A", "C"]);
 }

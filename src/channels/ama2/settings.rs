@@ -107,7 +107,8 @@ impl Config {
 impl Server {
     fn read(block: &mut Block) -> Result<Self, ConfigError> {
         let hosted = block.choice("mode", &[("self-hosted", false), ("hosted", true)])?.unwrap_or(false);
-        let (base_url, socket_url) = (block.url("baseUrl")?, block.url("wsUrl")?);
+        let (base_url, socket_url) =
+            (block.parsed("baseUrl", Url::parse)?, block.parsed("wsUrl", Url::parse)?);
         let (runtime_id, credential) = (block.text("runtimeId")?, credential(block, "credential", hosted)?);
         let path = if hosted { frames::HOSTED_PATH } else { frames::SELF_HOSTED_PATH };
         let base_url = base_url.or_else(|| base_of(socket_url.as_ref()?, path));

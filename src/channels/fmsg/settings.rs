@@ -86,7 +86,7 @@ impl Settings {
         if !(block.is_present() || block.has("apiUrl")) || block.flag("enabled")? == Some(false) {
             return Ok(None);
         }
-        let (url, key) = (block.url("apiUrl")?, block.secret("apiKey")?);
+        let (url, key) = (block.parsed("apiUrl", Url::parse)?, block.secret("apiKey")?);
         let home = block.parsed("homeChannel", address::parse)?;
         let access = read_access(block, home.as_deref())?;
         let mut turns = |key, usual| block.number(key, 0..=1_000_000).map(|turns| turns.unwrap_or(usual));

@@ -14,7 +14,7 @@ use crate::cli::output::{remark, say};
 use crate::cli::prompt;
 use crate::cli::stop::while_held;
 use crate::config::write_private;
-use crate::daemon::{Settings, hold_file};
+use crate::daemon::Settings;
 use crate::exit::{self, Exit};
 use crate::setup::{OpenClaw, Rewiring, Wiring, differences, migration, plugin_dir};
 use crate::text::one_line;
@@ -117,7 +117,7 @@ impl Session {
                 return Ok(None);
             }
             None if settings.channels.is_empty() => return Ok(None),
-            None if hold_file(home).exists() => {
+            None if home.hold_file().exists() => {
                 "end the hold with `clawpost stop --release`, and start `clawpost run`"
             }
             None => {

@@ -11,7 +11,7 @@ use super::{Draft, OpenClaw};
 use crate::api::Status;
 use crate::api::control::{Client, Request};
 use crate::config::Home;
-use crate::daemon::{Settings, hold_file};
+use crate::daemon::Settings;
 use crate::failure::{Class, Failure};
 use crate::net::Dialler;
 use crate::redact::redact;
@@ -162,7 +162,7 @@ fn daemon(report: &mut Report, home: &Home, status: &Result<Option<Status>, Fail
         Err(failure) => {
             report.fail("daemon", failure, "read its log; `clawpost stop` lets the supervisor start another")
         }
-        Ok(None) if hold_file(home).exists() => {
+        Ok(None) if home.hold_file().exists() => {
             report.warn("daemon", "it is on hold", "run `clawpost stop --release`")
         }
         Ok(None) => {
