@@ -1,6 +1,8 @@
 //! Exit codes, after sysexits, and the error that carries one.
 
 use std::fmt::Display;
+use std::io;
+use std::path::Path;
 
 use crate::config::ConfigError;
 use crate::failure::Failure;
@@ -9,7 +11,7 @@ use crate::ledger;
 pub const FAILED: u8 = 1;
 pub const NOT_RUNNING: u8 = 3;
 pub const USAGE: u8 = 64;
-pub const DAMAGED: u8 = 65;
+const DAMAGED: u8 = 65;
 pub const BUG: u8 = 70;
 pub const DISK: u8 = 74;
 pub const TRY_AGAIN: u8 = 75;
@@ -30,6 +32,10 @@ impl Exit {
     /// For `map_err`: "cannot ACTION: CAUSE".
     pub fn cannot<E: Display>(code: u8, action: impl Display) -> impl FnOnce(E) -> Self {
         move |cause| Self::new(code, format!("cannot {action}: {cause}"))
+    }
+
+    pub fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
+        move |cause| Self::new(DISK, format!("cannot write {}: {cause}", path.display()))
     }
 }
 

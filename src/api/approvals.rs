@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::ledger::{Millis, Seq};
 use crate::office::{Asking, Notice, wall_time};
 use crate::redact::redact;
-use crate::text::{one_line, random_id};
+use crate::text::{Unit, one_line, random_id};
 
 const MOST_TEXT: usize = 64 << 10;
 const LONGEST_TIMEOUT: Millis = i32::MAX as Millis;
@@ -201,7 +201,7 @@ impl Decision {
 
 impl Terms {
     fn checked_options(&self) -> Result<Vec<Choice>, Failure> {
-        let units = |text: &str| text.encode_utf16().count();
+        let units = |text: &str| Unit::Utf16.count(text);
         if self.options.len() > MOST_OPTIONS || (self.multiple && self.options.is_empty()) {
             return Err(Failure::invalid(format!("a choice needs from 1 to {MOST_OPTIONS} options")));
         }

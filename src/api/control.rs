@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Command, NewNotice, Progress, Services, SignedAnswer, Terms};
+use super::{Command, NewNotice, Progress, Services, SignedAnswer, Status, Terms};
 use crate::config::Home;
 use crate::engine::{Accepted, EntryId, Letter, MOST_PENDING, StoredFile};
 use crate::failure::Failure;
@@ -97,9 +97,15 @@ impl Client {
         })
     }
 
-    pub fn give_up_after(self, timeout: Duration) -> Self {
-        let _ = self.0.get_ref().set_read_timeout(Some(timeout));
-        self
+    /// A daemon that is wedged must not hang whoever asks after its health.
+    pub fn status(mut self, patience: Duration) -> Result<Status, Failure> {
+        let _ = self.0.get_ref().set_read_timeout(Some(patience));
+        self.ask(&Request::Status)
+    }
+
+    /// The inner result has the new config's warnings, or why the old one stays.
+    pub fn reload(mut self) -> Result<Result<Vec<String>, String>, Failure> {
+        self.ask(&Request::Reload)
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Failure> {
@@ -185,7 +191,7 @@ fn send(services: &Services, outgoing: Outgoing, input: &mut impl Read) -> Resul
     let (office, channel) = (&services.office, services.switchboard.named(&name)?);
     let (mut message, limit) = (Message::new(&text)?, channel.profile().max_file);
     if files.len() > MAX_FILES {
-        return Err(Failure::invalid(format!("a message may have at most {MAX_FILES} files")));
+        return Err(Message::too_many_files());
     }
     if let Some((file, _)) = files.iter().find(|(_, size)| *size > limit || limit == 0) {
         return Err(Failure::invalid(format!("{file} cannot be sent: {}", Message::too_large(limit))));

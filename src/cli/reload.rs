@@ -1,7 +1,7 @@
 //! `reload`: has the running daemon read its config again.
 
 use super::output::{remark, say};
-use crate::api::control::{Client, Request};
+use crate::api::control::Client;
 use crate::config::Home;
 use crate::exit::{self, Exit};
 
@@ -12,7 +12,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
-        let reloaded: Result<Vec<String>, String> = Client::require(home)?.ask(&Request::Reload)?;
+        let reloaded = Client::require(home)?.reload()?;
         let warnings =
             reloaded.map_err(|why| Exit::new(exit::CONFIG, format!("the old config stays: {why}")))?;
         warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::output::{bytes, say, say_json, say_table};
-use crate::api::control::{Client, Request};
+use crate::api::control::Client;
 use crate::api::{ChannelStatus, Status};
 use crate::config::Home;
 use crate::exit::{self, Exit};
@@ -30,7 +30,7 @@ impl Args {
             }
             return Err(Exit::new(exit::NOT_RUNNING, ""));
         };
-        let status = daemon.give_up_after(Duration::from_secs(30)).ask::<Status>(&Request::Status);
+        let status = daemon.status(Duration::from_secs(30));
         let status = status.map_err(|failure| Exit::new(exit::FAILED, failure))?;
         if self.json {
             let mut object = json!(status);

@@ -34,6 +34,15 @@ pub fn parse_json5(text: &str) -> Result<Value, String> {
     Some(parse(text)?).filter(Value::is_object).ok_or_else(|| "must hold one object: { … }".into())
 }
 
+pub fn refuse_utf16(file: &[u8]) -> Result<(), String> {
+    match file {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=255, ..] | [1..=255, 0, ..] => {
+            Err("is saved as UTF-16; save it as UTF-8".into())
+        }
+        _ => Ok(()),
+    }
+}
+
 fn read_with<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, ConfigError> {
     let fail = |problem| ConfigError::new(path.display(), problem);
     match File::open(path) {
@@ -50,9 +59,7 @@ pub(super) fn read_text(from: impl Read, limit: u64) -> Result<String, String> {
     if bytes.len() as u64 > limit {
         return Err(format!("is larger than the limit of {limit} bytes"));
     }
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=255, ..] | [1..=255, 0, ..] = bytes[..] {
-        return Err("is saved as UTF-16; save it as UTF-8".into());
-    }
+    refuse_utf16(&bytes)?;
     let text = str::from_utf8(&bytes).map_err(|error| {
         let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
         format!("is not UTF-8 at line {line}; save it as UTF-8")

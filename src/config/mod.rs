@@ -11,7 +11,7 @@ mod source;
 mod values;
 
 pub use block::Block;
-pub use file::{parse_json5, read_json5, read_json5_value, read_text_file};
+pub use file::{parse_json5, read_json5, read_json5_value, read_text_file, refuse_utf16};
 pub use home::Home;
 pub use save::write_private;
 pub use secret::Credential;

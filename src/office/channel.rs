@@ -38,6 +38,13 @@ pub trait Settings: Any + Send + Sync {
     fn open(self: Arc<Self>, context: Context) -> Arc<dyn Channel>;
 }
 
+impl dyn Settings {
+    /// A channel's own type of settings again.
+    pub fn downcast<T: Settings>(self: Arc<Self>) -> Option<Arc<T>> {
+        (self as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
 #[derive(Clone)]
 pub struct Context {
     pub office: Office,

@@ -52,6 +52,10 @@ impl Message {
         )
     }
 
+    pub fn too_many_files() -> Failure {
+        Failure::invalid(format!("a message may have at most {MAX_FILES} files"))
+    }
+
     /// Why a file does not fit a channel whose largest is `limit`.
     pub fn too_large(limit: u64) -> String {
         match limit {

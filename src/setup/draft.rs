@@ -90,7 +90,7 @@ impl Draft {
             ));
         }
         let saved = self.home.create().and_then(|()| write_private(&file, self.config.text().as_bytes()));
-        saved.map_err(Exit::cannot(exit::DISK, format_args!("write {}", file.display())))
+        saved.map_err(Exit::cannot_write(&file))
     }
 
     fn hidden(&self) -> impl Iterator<Item = &'static str> {

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use memchr::memmem;
 
-use crate::config::write_private;
+use crate::config::{refuse_utf16, write_private};
 use crate::text::untrusted;
 
 const START: &str = "<!-- ama2:start -->";
@@ -137,10 +137,5 @@ fn read(file: &Path) -> Result<Vec<u8>, String> {
         _ => fs::read(file),
     };
     let bytes = bytes.map_err(|error| format!("cannot be read: {error}"))?;
-    match bytes[..] {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=255, ..] | [1..=255, 0, ..] => {
-            Err("is saved as UTF-16; save it as UTF-8".into())
-        }
-        _ => Ok(bytes),
-    }
+    refuse_utf16(&bytes).map(|()| bytes)
 }

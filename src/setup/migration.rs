@@ -113,7 +113,7 @@ pub fn hand_back_fmsg(file: &Path, handled: impl IntoIterator<Item = u64>) -> Re
     copied
         .and_then(|()| file.parent().map_or(Ok(()), fs::create_dir_all))
         .and_then(|()| write_private(file, state.to_string().as_bytes()))
-        .map_err(Exit::cannot(exit::DISK, format_args!("write {}", file.display())))
+        .map_err(Exit::cannot_write(file))
 }
 
 /// Those of the config's `env` block, and above them those of `.env` in the state directory.

@@ -1,8 +1,8 @@
 //! OpenClaw's side of set-up: the plugin's folder, the entries in its config, and the identity block.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -147,15 +147,14 @@ impl<'a> Rewiring<'a> {
     /// True if the gateway must be restarted.
     pub fn apply(&self) -> Result<bool, Exit> {
         let Wiring { link, channels, needed, .. } = self.wiring;
-        let cannot_write =
-            |error: io::Error| Exit::cannot(exit::DISK, format_args!("write {}", self.dir.display()))(error);
+        let cannot_write = Exit::cannot_write(&self.dir);
         // OpenClaw refuses a config with a channel that no plugin declares, before the patch and after it.
         if *needed && self.files_change {
             plugin::write(&self.dir, link, &[&channels[..], &self.leaving].concat()).map_err(cannot_write)?;
         }
         if let Some(copy) = &self.backup {
             let copied = fs::read(&self.openclaw.config_file).and_then(|bytes| write_private(copy, &bytes));
-            copied.map_err(Exit::cannot(exit::DISK, format_args!("write {}", copy.display())))?;
+            copied.map_err(Exit::cannot_write(copy))?;
         }
         let asks_for_restart = !self.patch.is_null() && self.openclaw.patch(&self.patch)?;
         if !needed && self.files_change {
@@ -164,7 +163,7 @@ impl<'a> Rewiring<'a> {
             plugin::write(&self.dir, link, channels).map_err(cannot_write)?;
         }
         if let Some(edit) = &self.identity {
-            edit.apply().map_err(Exit::cannot(exit::DISK, format_args!("write {}", edit.file.display())))?;
+            edit.apply().map_err(Exit::cannot_write(&edit.file))?;
         }
         // A gateway watches its config, but not the files of a plugin that it has loaded.
         Ok(asks_for_restart || (*needed && self.files_change && self.openclaw.loads_our_plugin()))

@@ -27,6 +27,13 @@ pub fn split(text: &str, max: usize, unit: Unit) -> Vec<&str> {
 }
 
 impl Unit {
+    pub fn count(self, text: &str) -> usize {
+        match self {
+            Self::Bytes => text.len(),
+            Self::Utf16 => text.encode_utf16().count(),
+        }
+    }
+
     /// The length in bytes of the longest start of `text` that has at most `max` units.
     pub fn fitting(self, text: &str, max: usize) -> usize {
         if self == Self::Bytes {

@@ -52,7 +52,7 @@ impl Uploads {
     /// `limit` is the channel's largest file, or why none may be sent.
     pub fn message(&mut self, content: Content, limit: Result<u64, &str>) -> Result<Message, Failure> {
         if content.files.len() > MAX_FILES {
-            return Err(Failure::invalid(format!("a message may have at most {MAX_FILES} files")));
+            return Err(Message::too_many_files());
         }
         let mut message = Message::new(&content.text)?;
         for offered in content.files {

@@ -19,7 +19,6 @@ mod turns;
 mod unreadable;
 mod wire;
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -31,7 +30,6 @@ use serde_json::{Value, json};
 
 pub use session::Answer;
 pub use settings::{CREDENTIAL_FILE, Config};
-pub use wire::{AGENT_TOKEN_PREFIX, HOSTED_CREDENTIAL_PREFIX};
 
 use crate::engine::{ChannelLimits, Ending, EntryId, Letter, Mail, Outcome};
 use crate::failure::Failure;
@@ -227,7 +225,7 @@ impl Channel for Ama2 {
     }
 
     fn reconfigure(&self, settings: Arc<dyn Settings>) -> bool {
-        let config = (settings as Arc<dyn Any + Send + Sync>).downcast::<Config>().ok();
+        let config = settings.downcast::<Config>();
         let Some(config) = config.filter(|config| config.server == self.config().server) else {
             return false;
         };

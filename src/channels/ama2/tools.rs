@@ -12,7 +12,7 @@ use crate::engine::tag;
 use crate::failure::Failure;
 use crate::office::{ToolCall, Turn, lock};
 use crate::redact::redact;
-use crate::text::one_line;
+use crate::text::{Unit, one_line};
 
 impl Ama2 {
     pub(super) fn run_tool(&self, call: &ToolCall) -> Result<Value, Failure> {
@@ -100,7 +100,7 @@ fn checked(tool: &Tool, given: &Value) -> Result<Value, String> {
         return Err(format!("give either {PARTICIPANTS} or {ONE_PARTICIPANT}"));
     }
     let text = arguments.get(tools::MESSAGE_TEXT).and_then(Value::as_str).unwrap_or_default();
-    if text.encode_utf16().count() > MAX_MESSAGE {
+    if Unit::Utf16.count(text) > MAX_MESSAGE {
         return Err(format!(
             "{} is longer than {MAX_MESSAGE} characters; send it in parts",
             tools::MESSAGE_TEXT

@@ -13,7 +13,6 @@ mod socket;
 mod tools;
 mod wire;
 
-use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -144,7 +143,7 @@ impl Channel for Fmsg {
     }
 
     fn reconfigure(&self, settings: Arc<dyn office::Settings>) -> bool {
-        let settings = (settings as Arc<dyn Any + Send + Sync>).downcast::<Settings>().ok();
+        let settings = settings.downcast::<Settings>();
         let settings = settings.filter(|settings| settings.connection == self.api.connection);
         settings.map(|settings| *lock(&self.settings) = settings).is_some()
     }

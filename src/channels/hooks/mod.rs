@@ -4,7 +4,6 @@ mod send;
 mod settings;
 mod wire;
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -119,7 +118,7 @@ impl Channel for Hooks {
 
     fn reconfigure(&self, settings: Arc<dyn Settings>) -> bool {
         lock(&self.problems).clear();
-        (settings as Arc<dyn Any + Send + Sync>).downcast().map(|new| *lock(&self.settings) = new).is_ok()
+        settings.downcast().map(|new| *lock(&self.settings) = new).is_some()
     }
 
     fn stop(&self, _deadline: Instant) {}

@@ -7,7 +7,7 @@ use super::settings::{Route, chat_channel};
 use crate::failure::Failure;
 use crate::office::Notice;
 use crate::redact::redact;
-use crate::text::{random_id, sha256_hex};
+use crate::text::{Unit, random_id, sha256_hex};
 
 /// The gateway's limit.
 pub const MAX_BODY: usize = 256 << 10;
@@ -137,11 +137,8 @@ pub fn header_key(key: &str) -> String {
 
 /// At most `max` UTF-16 units, with a note of how many were dropped.
 pub fn cut(text: &str, max: usize) -> String {
-    let mut units = 0;
-    let past_the_end = text.char_indices().find(|(_, c)| {
-        units += c.len_utf16();
-        units > max
-    });
-    let Some((at, _)) = past_the_end else { return text.to_owned() };
-    format!("{}\n… (cut, {} more characters)", &text[..at], text[at..].encode_utf16().count())
+    match text.split_at(Unit::Utf16.fitting(text, max)) {
+        (whole, "") => whole.to_owned(),
+        (kept, rest) => format!("{kept}\n… (cut, {} more characters)", Unit::Utf16.count(rest)),
+    }
 }

@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Filter, needs_attention};
-use crate::api::Status;
-use crate::api::control::{Client, Request};
+use crate::api::control::Client;
 use crate::cli::entries::{Heading, each_record, state};
 use crate::cli::output::{remark, say, say_json, say_table};
 use crate::config::Home;
@@ -76,7 +75,7 @@ fn why_mail_waits(home: &Home) -> Option<&'static str> {
     let Some(daemon) = Client::connect(home).ok()? else {
         return Some("mail waits, since clawpost is not running");
     };
-    let status: Status = daemon.give_up_after(Duration::from_secs(2)).ask(&Request::Status).ok()?;
+    let status = daemon.status(Duration::from_secs(2)).ok()?;
     (!status.agent.linked).then_some("mail waits, since no agent is linked")
 }
 

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
-
 use super::session::{Handover, Session};
 use crate::agent::plugin;
-use crate::api::control::{Client, Request};
+use crate::api::control::Client;
 use crate::channels::fmsg::import;
 use crate::cli::entries::replay;
 use crate::cli::offline::while_stopped;
@@ -104,14 +102,13 @@ impl Session {
     pub fn reload(&self, settings: &Settings) -> Result<Option<String>, Exit> {
         let home = &self.draft.home;
         let step = match Client::connect(home)? {
-            Some(_) if settings.channels.is_empty() => {
-                Client::require(home)?.ask::<Value>(&Request::Reload)?;
+            Some(daemon) if settings.channels.is_empty() => {
+                let _ = daemon.reload()?;
                 "no channel is left, so take clawpost out of cron or systemd, and run `clawpost stop`"
             }
-            Some(mut daemon) => {
-                let reloaded: Result<Vec<String>, String> = daemon.ask(&Request::Reload)?;
+            Some(daemon) => {
                 let refused = "make the running daemon take the config, which is saved";
-                let warnings = reloaded.map_err(Exit::cannot(exit::CONFIG, refused))?;
+                let warnings = daemon.reload()?.map_err(Exit::cannot(exit::CONFIG, refused))?;
                 warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));
                 say("The running daemon has the new config.");
                 return Ok(None);
@@ -131,13 +128,13 @@ impl Session {
         let file = self.draft.home.dir().join("wiring.json");
         let written = serde_json::to_vec_pretty(wiring).map_err(std::io::Error::from);
         let written = written.and_then(|bytes| write_private(&file, &bytes));
-        written.map_err(Exit::cannot(exit::DISK, format_args!("write {}", file.display())))?;
+        written.map_err(Exit::cannot_write(&file))?;
         // One that is there may be loaded, and must change together with OpenClaw's config.
         let dir = plugin_dir(&self.draft.home);
         let is_shared = self.draft.config.get(&["link", "group"]).is_some();
         if wiring.needed && !is_shared && !dir.exists() {
             let written = plugin::write(&dir, &wiring.link, &wiring.channels);
-            written.map_err(Exit::cannot(exit::DISK, format_args!("write {}", dir.display())))?;
+            written.map_err(Exit::cannot_write(&dir))?;
         }
         let file = file.display();
         Ok(vec![match is_shared {

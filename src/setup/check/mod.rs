@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Draft, OpenClaw};
 use crate::api::Status;
-use crate::api::control::{Client, Request};
+use crate::api::control::Client;
 use crate::config::Home;
 use crate::daemon::Settings;
 use crate::failure::{Class, Failure};
@@ -152,8 +152,7 @@ fn server_fix(channel: &str, failure: &Failure) -> String {
 }
 
 fn daemon_status(home: &Home) -> Result<Option<Status>, Failure> {
-    let ask = |daemon: Client| daemon.give_up_after(Duration::from_secs(30)).ask(&Request::Status);
-    Client::connect(home)?.map(ask).transpose()
+    Client::connect(home)?.map(|daemon| daemon.status(Duration::from_secs(30))).transpose()
 }
 
 fn daemon(report: &mut Report, home: &Home, status: &Result<Option<Status>, Failure>) {

@@ -76,7 +76,6 @@ pub struct Identity {
     pub actor_id: String,
     pub name: Option<String>,
     pub slug: Option<String>,
-    pub owner_name: Option<String>,
 }
 
 pub fn identity(agent: &Value) -> Result<Identity, Unreadable> {
@@ -85,7 +84,6 @@ pub fn identity(agent: &Value) -> Result<Identity, Unreadable> {
         actor_id: required(agent, "agent_actor_id").or_else(|_| required(agent, "agent_id"))?.into(),
         name: optional("agent_display_name"),
         slug: optional("agent_slug"),
-        owner_name: optional("owner_user_display_name"),
     })
 }
 

@@ -65,7 +65,7 @@ impl Fmsg {
             let name = attachment.unwrap_or("message body");
             let downloaded = match index {
                 ..MAX_FILES => self.download(detail.id, attachment, size),
-                _ => Err(Failure::invalid(format!("a message may have at most {MAX_FILES} files"))),
+                _ => Err(Message::too_many_files()),
             };
             match downloaded {
                 Ok((file, served_as)) => {
@@ -112,7 +112,7 @@ impl Fmsg {
             let text =
                 cut(message.short_text.as_deref().unwrap_or_default(), ANCESTOR_TEXT, message.is_whole());
             let (from, topic) = (one_line(&message.from, 400), cut(&message.topic, ANCESTOR_TOPIC, true));
-            let size = [&text, &from, &topic].iter().map(|part| part.encode_utf16().count()).sum();
+            let size = [&text, &from, &topic].iter().map(|part| Unit::Utf16.count(part)).sum();
             let Some(left) = room.checked_sub(size) else { break };
             line.push(Ancestor { id: id.to_string(), from, topic, text });
             (room, next) = (left, message.pid);
