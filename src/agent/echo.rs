@@ -60,7 +60,9 @@ impl Echo {
                 "refused" if frame["code"] == "busy" => log::debug!("another agent is linked"),
                 "refused" => return Err(io::Error::other(frame["message"].as_str().unwrap_or_default())),
                 "turn" => {
-                    named.iter_mut().for_each(|named| _ = named.insert(turn.clone()));
+                    if let Some(named) = &mut named {
+                        named.insert(turn.clone());
+                    }
                     if !turns.contains_key(&turn) {
                         write_line(out, &frame)?;
                         let ((links, given), due) = (unbounded(), Instant::now() + self.delay);
@@ -70,7 +72,9 @@ impl Echo {
                     let _ = turns[&turn].send(link.clone());
                 }
                 "ready" => {
-                    named.take().into_iter().for_each(|named| turns.retain(|turn, _| named.contains(turn)))
+                    if let Some(named) = named.take() {
+                        turns.retain(|turn, _| named.contains(turn));
+                    }
                 }
                 "cancel" => _ = turns.remove(&turn),
                 "event" => write_line(out, &frame)?,

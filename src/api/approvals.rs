@@ -118,7 +118,9 @@ impl Services {
         let accepted = self.office.call(move |engine| engine.ask(question, letter))??;
         let entry = accepted.entry().unwrap_or_default();
         let Question { id, expires_at, .. } = self.question(entry)?;
-        notice.asking.iter_mut().for_each(|asking| asking.id.clone_from(&id));
+        if let Some(asking) = &mut notice.asking {
+            asking.id.clone_from(&id);
+        }
         let (repeat, answerable) =
             (accepted != Accepted::New(entry), by_reply || settings.secret_hash.is_some());
         Ok(Asked { entry, id, expires_at, link: notice.link(None), repeat, answerable })

@@ -68,10 +68,9 @@ impl Services {
         let mut channels = BTreeMap::new();
         for (name, queue) in report.channels {
             let mut health = running.get(&name).map(|channel| channel.health()).unwrap_or_default();
-            health
-                .problem
-                .iter_mut()
-                .for_each(|problem| problem.message = redact(&problem.message).into_owned());
+            if let Some(problem) = &mut health.problem {
+                problem.message = redact(&problem.message).into_owned();
+            }
             let channel = ChannelStatus { configured: running.contains_key(&name), health, queue };
             problems.extend(channel.problem().map(|problem| format!("{name}: {problem}")));
             channels.insert(name, channel);

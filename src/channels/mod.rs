@@ -1,4 +1,4 @@
-//! The networks, a folder each. None knows another, or OpenClaw.
+//! The networks, a folder each. None knows another, or the agent.
 
 pub mod ama2;
 pub mod dialling;

@@ -77,7 +77,9 @@ fn show(question: &Question) {
         option.detail.lines().for_each(|line| remark(format_args!("  {}", quoted(line))));
     }
     for (name, id) in [("Agent", &question.agent), ("Run", &question.run)] {
-        id.iter().for_each(|id| remark(format_args!("{name}: {}", one_line(id, 300))));
+        if let Some(id) = id {
+            remark(format_args!("{name}: {}", one_line(id, 300)));
+        }
     }
 }
 

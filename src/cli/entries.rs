@@ -22,11 +22,9 @@ pub fn replay(home: &Home, mut visit: impl FnMut(&Line, Record)) -> Result<Engin
 pub fn each_record(home: &Home, mut visit: impl FnMut(EntryId, &Line, Record)) -> Result<(), Exit> {
     scan(home, |line| {
         let record = Record::parse(line)?;
-        record
-            .entry(line.seq)
-            .into_iter()
-            .zip([record])
-            .for_each(|(entry, record)| visit(entry, line, record));
+        if let Some(entry) = record.entry(line.seq) {
+            visit(entry, line, record);
+        }
         Ok(())
     })
 }

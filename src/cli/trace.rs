@@ -106,9 +106,13 @@ impl Args {
             let text = self.text.then(|| text(&record)).flatten().map(|text| redact(&text).into_owned());
             let mut add =
                 |(event, detail), text| story.events.push(Event { at: line.at, entry, event, detail, text });
-            describe(&record).into_iter().zip([text]).for_each(|(event, text)| add(event, text));
-            if let Record::Received(mail) = &record {
-                mail.ending.iter().for_each(|ending| add(("ended", outcome(ending)), None));
+            if let Some(event) = describe(&record) {
+                add(event, text);
+            }
+            if let Record::Received(mail) = &record
+                && let Some(ending) = &mail.ending
+            {
+                add(("ended", outcome(ending)), None);
             }
             story
                 .entries

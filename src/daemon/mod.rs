@@ -60,7 +60,9 @@ pub fn run(home: &Home) -> Result<(), Exit> {
     let mut daemon = Daemon::start(home, settings, commands)?;
     daemon.services.link.serve(link_socket);
     control::start(control_socket, daemon.services.clone());
-    http_socket.into_iter().for_each(|socket| http::start(socket, daemon.services.clone()));
+    if let Some(socket) = http_socket {
+        http::start(socket, daemon.services.clone());
+    }
     log::info!("clawpost {} is running in {}", env!("CARGO_PKG_VERSION"), home.dir().display());
 
     daemon.serve(&received);

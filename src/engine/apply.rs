@@ -198,8 +198,10 @@ impl State {
         let untouched = mail.work().replies.is_empty() && !mail.work().tool_ran;
         let (channel, lane, has_body) = (mail.channel, mail.conversation, mail.has_body);
         self.open_detached -= usize::from(mail.detached);
-        if let Some((sender, more @ 2..)) = self.open_senders.remove_entry(&mail.sender) {
-            self.open_senders.insert(sender, more - 1);
+        if let Some((sender, open)) = self.open_senders.remove_entry(&mail.sender)
+            && open > 1
+        {
+            self.open_senders.insert(sender, open - 1);
         }
         if let Some(set) = mail.key_set {
             let (id, redelivered) = (mail.key, mail.redelivered);

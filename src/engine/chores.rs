@@ -202,7 +202,9 @@ impl Engine {
             Chore::Send => {
                 let position =
                     Position { saved_ahead: self.chores.openings.remove(&entry), ..self.position(entry)? };
-                position.saved_ahead.iter().for_each(|opening| self.progress(entry, opening.clone()));
+                if let Some(opening) = &position.saved_ahead {
+                    self.progress(entry, opening.clone());
+                }
                 Task::Send(position)
             }
             Chore::Settle => {

@@ -45,12 +45,16 @@ impl Engine {
                         "the message of entry {entry} has had another attempt since; drop this entry"
                     )));
                 }
-                contested.iter().for_each(|key| self.mark(&refused_set(&key.set), vec![key.id]));
+                if let Some(key) = &contested {
+                    self.mark(&refused_set(&key.set), vec![key.id]);
+                }
                 let again = Mail { key: None, ending: None, retry_of: Some(entry), ..mail };
                 match self.admit(again, Arrival::Backlog) {
                     Admission::Queued(again) | Admission::Ended(again, _) => Ok(again),
                     Admission::NoRoom(reason) => {
-                        contested.iter().for_each(|key| self.unmark(&refused_set(&key.set), &[key.id]));
+                        if let Some(key) = &contested {
+                            self.unmark(&refused_set(&key.set), &[key.id]);
+                        }
                         Err(Failure::transient(reason))
                     }
                     Admission::Repeat(_) => Ok(entry),

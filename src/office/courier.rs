@@ -29,7 +29,9 @@ pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
                 Err(failure) => (None, Err(failure)),
             };
             office.post(move |engine| {
-                receipt.into_iter().for_each(|(id, flaw)| engine.part_sent(entry, id, flaw));
+                if let Some((id, flaw)) = receipt {
+                    engine.part_sent(entry, id, flaw);
+                }
                 engine.sent(entry, result);
             });
         }

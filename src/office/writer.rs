@@ -129,7 +129,9 @@ impl Writer {
             Ok(copied) => {
                 let (done, swapped) = bounded(1);
                 let _ = orders.send(Order::Swap(Box::new(copied), done));
-                swapped.recv().into_iter().for_each(|result| office.end_compaction(result));
+                if let Ok(result) = swapped.recv() {
+                    office.end_compaction(result);
+                }
             }
             Err(error) => office.end_compaction(Err(error)),
         });

@@ -71,7 +71,9 @@ impl Document {
         let (object, depth) = self.descend(path);
         let Some(member) = object.member(path[depth]) else { return };
         let before = object.members.iter().rfind(|other| other.start < member.start);
-        member.comma.into_iter().for_each(|comma| _ = self.text.remove(comma));
+        if let Some(comma) = member.comma {
+            self.text.remove(comma);
+        }
         let mut gone = member.start..member.value.end;
         let rest = self.text[gone.end..].trim_start_matches([' ', '\t']);
         gone.end = self.text.len() - rest.len();

@@ -60,8 +60,10 @@ impl Writer<'_> {
             }
             Outgoing::Detach(link) => {
                 self.agent.take_if(|(current, _)| *current == link);
-                let turns: Vec<_> = lock(&self.shared.turns).keys().cloned().collect();
-                turns.iter().filter(|_| self.agent.is_none()).for_each(|turn| self.forget(turn, None));
+                if self.agent.is_none() {
+                    let turns: Vec<_> = lock(&self.shared.turns).keys().cloned().collect();
+                    turns.iter().for_each(|turn| self.forget(turn, None));
+                }
             }
             Outgoing::Turn(order) if self.is_current(order.link) => self.send_turn(order),
             Outgoing::Answer { link, frame, .. } if self.is_current(link) => self.send(&frame),
@@ -113,10 +115,13 @@ impl Writer<'_> {
         if let Some(boot) = &order.given_to {
             frame["givenTo"] = json!(boot);
         }
-        // Turns last long, and many run at once.
-        if let Some((outline, body)) = Some(channel.outline(mail)).zip(turn.mail.body.as_mut()) {
+        // Turns last long and many run at once, so each keeps only what its replies need.
+        let outline = channel.outline(mail);
+        if let Some(body) = &mut turn.mail.body {
             body.text = String::new();
-            outline.into_iter().for_each(|outline| body.detail = outline);
+            if let Some(outline) = outline {
+                body.detail = outline;
+            }
         }
         let turn = Arc::new(turn);
         if lock(&self.shared.turns).insert(turn.order.turn.clone(), turn.clone()).is_none() {

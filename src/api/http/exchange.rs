@@ -183,10 +183,10 @@ impl Response {
 
     /// Adds `Retry-After` if the failure has one.
     pub fn after(self, failure: &Failure) -> Self {
-        failure
-            .retry_after
-            .into_iter()
-            .fold(self, |response, wait| response.with(RETRY_AFTER.as_str(), wait.as_secs()))
+        match failure.retry_after {
+            Some(wait) => self.with(RETRY_AFTER.as_str(), wait.as_secs()),
+            None => self,
+        }
     }
 
     fn write(self, mut stream: &TcpStream, head_only: bool) -> io::Result<()> {

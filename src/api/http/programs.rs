@@ -49,8 +49,8 @@ impl Server {
         exchange.body(MAX_BODY)?;
         let query = exchange.query();
         let seconds = query.all("wait").next().map_or(Some(0), |text| text.parse().ok());
-        let (ticket @ [_, ..], Some(seconds @ ..=LONGEST_WAIT)) = (query.get("ticket").as_bytes(), seconds)
-        else {
+        let ticket = query.get("ticket");
+        let Some(seconds) = seconds.filter(|seconds| *seconds <= LONGEST_WAIT && !ticket.is_empty()) else {
             let why = format!(
                 "this needs the ticket that came with the request, and wait from 0 to {LONGEST_WAIT}"
             );
@@ -78,7 +78,7 @@ impl Server {
                 json!({"id": id, "status": "pending", "approved": false, "undelivered": undelivered});
             return Ok(Response::json(202, &pending));
         }
-        let decision = self.services.collect(id, &String::from_utf8_lossy(ticket)).map_err(gone(410))?;
+        let decision = self.services.collect(id, ticket).map_err(gone(410))?;
         Ok(Response::json(200, &decision.to_json(id)))
     }
 

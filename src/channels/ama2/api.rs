@@ -85,9 +85,14 @@ impl Api<'_> {
     }
 
     pub fn request(&self, method: Method, path: &str, body: Option<Value>) -> Request {
-        let request = Request::new(method, self.base.join(path));
-        let request = self.credential.iter().fold(request, Request::bearer);
-        body.iter().fold(request, |request, body| request.json(body))
+        let mut request = Request::new(method, self.base.join(path));
+        if let Some(credential) = &self.credential {
+            request = request.bearer(credential);
+        }
+        match body {
+            Some(body) => request.json(&body),
+            None => request,
+        }
     }
 
     /// An answer that cannot be read is a transient failure: a portal or a broken proxy may have sent it.
@@ -105,7 +110,9 @@ impl Api<'_> {
         let text = String::from_utf8_lossy(&bytes);
         routes::answer(&text).and_then(|answer| pick(&answer)).map_err(|fault| {
             let problem = format!("the answer to {subject} {fault}");
-            self.keep.inspect(|keeper| keeper.keep(&problem, &text));
+            if let Some(keeper) = self.keep {
+                keeper.keep(&problem, &text);
+            }
             Failure::transient(problem).into()
         })
     }

@@ -70,7 +70,9 @@ impl Leases {
     fn recall(engine: &Engine) -> Self {
         let mut leases = Self::default();
         for (entry, attempt) in engine.notes().all(NOTES) {
-            entry.parse().into_iter().for_each(|entry| leases.renew(entry, &attempt.to_owned().into()));
+            if let Ok(entry) = entry.parse() {
+                leases.renew(entry, &attempt.to_owned().into());
+            }
         }
         leases
     }

@@ -30,7 +30,9 @@ impl Ama2 {
         self.count(&problem);
         let store = storing(routing.as_ref().map_or("unreadable", |it| &it.delivery_id), &problem, text);
         self.office.post_then(self.office.reserve(text.len().min(KEPT_BYTES)), store, move |()| {
-            routing.inspect(|routing| _ = channel.write(frames::failed(routing, Setback::Invalid, &problem)));
+            if let Some(routing) = &routing {
+                channel.write(frames::failed(routing, Setback::Invalid, &problem));
+            }
         });
     }
 

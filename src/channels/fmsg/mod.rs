@@ -190,11 +190,15 @@ impl Channel for Fmsg {
     }
 
     fn turn_began(&self, turn: &Arc<Turn>) {
-        turn.mail.reference.parse().into_iter().for_each(|id| self.indicator.show(id));
+        if let Ok(id) = turn.mail.reference.parse() {
+            self.indicator.show(id);
+        }
     }
 
     fn turn_ended(&self, turn: &Turn, _outcome: Option<Outcome>) {
-        turn.mail.reference.parse().into_iter().for_each(|id| self.indicator.hide(id));
+        if let Ok(id) = turn.mail.reference.parse() {
+            self.indicator.hide(id);
+        }
     }
 
     fn reply(&self, turn: &Turn, message: Message) -> Result<Letter, Failure> {

@@ -33,7 +33,9 @@ impl Session for Fmsg {
     }
 
     fn opened(&self) {
-        self.known_account().inspect(|account| log::info!("fmsg connected as {}", account.address));
+        if let Some(account) = self.known_account() {
+            log::info!("fmsg connected as {}", account.address);
+        }
         self.indicator.reconnected();
         self.rounds.request(Depth::Proof);
     }

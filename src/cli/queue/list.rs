@@ -59,8 +59,10 @@ impl List {
             say(if narrowed { "no entry matches" } else { "nothing waits, and nothing needs attention" });
         } else {
             show(&rows);
-            if rows.iter().any(|row| row.state == "waiting" && row.reason.is_empty()) {
-                why_mail_waits(home).into_iter().for_each(remark);
+            if rows.iter().any(|row| row.state == "waiting" && row.reason.is_empty())
+                && let Some(why) = why_mail_waits(home)
+            {
+                remark(why);
             }
         }
         if rows.len() < total {

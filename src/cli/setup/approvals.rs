@@ -84,7 +84,9 @@ impl Args {
         }
         let first_channel = "set up a channel for the questions to go out on: `clawpost setup`";
         let step = session.reload(&settings)?.or(settings.channels.is_empty().then(|| first_channel.into()));
-        step.iter().for_each(|step| say(format_args!("Next: {step}")));
+        if let Some(step) = &step {
+            say(format_args!("Next: {step}"));
+        }
         Ok(())
     }
 

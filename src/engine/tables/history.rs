@@ -7,6 +7,10 @@ use super::Name;
 use crate::engine::{EntryId, Outcome};
 use crate::ledger::{Millis, Seq};
 
+const ROUTINE: usize = 0;
+const DENIED: usize = 1;
+const TROUBLED: usize = 2;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Past {
     pub ended: Millis,
@@ -42,7 +46,7 @@ impl History {
     }
 
     pub fn troubled(&self) -> impl Iterator<Item = (EntryId, &Past)> {
-        self.shelves[2].values().map(|entry| (*entry, &self.entries[entry]))
+        self.shelves[TROUBLED].values().map(|entry| (*entry, &self.entries[entry]))
     }
 
     /// Adds or replaces an entry. Gives how many that pushed out.
@@ -50,13 +54,16 @@ impl History {
         if let Some(old) = self.entries.insert(entry, past) {
             self.shelves[shelf(&old)].remove(&old.seq);
         }
-        let bound = if shelf(&past) == 1 { bound.div_ceil(10) } else { bound };
+        let bound = if shelf(&past) == DENIED { bound.div_ceil(10) } else { bound };
         self.shelves[shelf(&past)].insert(past.seq, entry);
         self.trim(shelf(&past), |left, _| left > bound)
     }
 
     pub fn forget_before(&mut self, time: Millis) -> usize {
-        (0..3).map(|shelf| self.trim(shelf, |_, past| past.ended < time)).sum()
+        [ROUTINE, DENIED, TROUBLED]
+            .into_iter()
+            .map(|shelf| self.trim(shelf, |_, past| past.ended < time))
+            .sum()
     }
 
     pub fn lose_bodies(&mut self, is_due: impl Fn(&Past) -> bool) {
@@ -77,8 +84,8 @@ impl History {
 
 fn shelf(past: &Past) -> usize {
     match past.outcome {
-        _ if past.needs_attention => 2,
-        Outcome::Denied => 1,
-        _ => 0,
+        _ if past.needs_attention => TROUBLED,
+        Outcome::Denied => DENIED,
+        _ => ROUTINE,
     }
 }

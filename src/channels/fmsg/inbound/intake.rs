@@ -172,9 +172,8 @@ impl Fmsg {
             (Intake { account, settings: self.settings() }, self.context.switchboard.clone());
         let decide = move |engine: &mut Engine| (intake.take(engine, &message, Arrival::Live), message);
         office.post_then(permit, decide, move |(taken, message)| match taken {
-            Taken::Done(event) => {
-                event.into_iter().for_each(|event| switchboard.signal(Signal::Event(event)))
-            }
+            Taken::Done(Some(event)) => switchboard.signal(Signal::Event(event)),
+            Taken::Done(None) => {}
             Taken::NeedsAncestors => rounds.hand_over(message),
             Taken::NoRoom => rounds.request(Depth::Head),
         });

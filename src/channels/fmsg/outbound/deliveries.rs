@@ -153,7 +153,9 @@ impl Fmsg {
         let (table, key) =
             (account.undelivered.clone(), Some(send_key(&account.undelivered, &id.to_string(), &[])));
         self.context.office.call(move |engine| {
-            letter.into_iter().for_each(|letter| _ = engine.post(Letter { key, ..letter }));
+            if let Some(letter) = letter {
+                let _ = engine.post(Letter { key, ..letter });
+            }
             engine.bounce(entry, &reason);
             engine.forget(&table, id.to_string());
         })
