@@ -23,3 +23,9 @@ use fakes::rig::Rig;
 fn rig(config: serde_json::Value) -> Rig {
     Rig::new(env!("CARGO_BIN_EXE_clawpost"), config)
 }
+
+#[track_caller]
+fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "no {part:?} in {text:.2000}");
+}

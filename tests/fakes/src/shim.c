@@ -1,3 +1,5 @@
+/* Preloaded into the real binary, to make its disk or its clock misbehave. */
+
 #define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>

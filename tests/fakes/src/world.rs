@@ -86,7 +86,7 @@ impl World {
 
     #[track_caller]
     pub fn wait_until_empty(&self) {
-        self.rig.until_status("an empty queue", |status| status["ledger"]["open"] == 0);
+        self.rig.wait_until_empty();
     }
 
     /// An agent for the test to play, who knows the owner on both networks.

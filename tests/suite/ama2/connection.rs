@@ -10,21 +10,15 @@ use fakes::wait::until;
 use super::*;
 
 fn over_tls(ca: &Ca) -> Site {
-    let site = Site::on(Backend::serve_tls(Core::new(Config::default()), ca), Mode::SelfHosted);
-    fs::write(site.rig.scratch("ca.pem"), ca.pem()).unwrap();
-    site
-}
-
-fn trusting(site: Site) -> Site {
-    let file = site.rig.scratch("ca.pem");
-    site.with_top("caFile", json!(file))
+    Site::on(Backend::serve_tls(Core::new(Config::default()), ca), Mode::SelfHosted)
 }
 
 #[test]
 fn a_dead_socket_of_any_kind_is_replaced_and_its_mail_answered() {
-    let site = trusting(over_tls(&Ca::loopback()))
-        .with("silenceTimeoutMs", 600)
-        .with_backend(|backend| backend.max_attempts = 1000);
+    let ca = Ca::loopback();
+    let site =
+        over_tls(&ca).with("silenceTimeoutMs", 600).with_backend(|backend| backend.max_attempts = 1000);
+    site.rig.trust(&ca);
     let (daemon, _agent) = site.start_with_echo();
     let deaths = [
         SocketAction::HalfClose,
@@ -94,7 +88,8 @@ fn the_frame_log_has_routing_data_only_and_a_reload_keeps_the_socket() {
 
 #[test]
 fn a_private_ca_and_a_proxy_serve_the_socket_and_rest_alike() {
-    let site = over_tls(&Ca::for_names(&["ama2.test"])).with("baseUrl", "https://ama2.test");
+    let ca = Ca::for_names(&["ama2.test"]);
+    let site = over_tls(&ca).with("baseUrl", "https://ama2.test");
     let proxy = Proxy::start();
     proxy.map("ama2.test", site.backend.port());
     site.rig.set_variable("HTTPS_PROXY", &proxy.url());
@@ -102,7 +97,7 @@ fn a_private_ca_and_a_proxy_serve_the_socket_and_rest_alike() {
     site.until("the missing trust to be named", |health| health["problem"].to_string().contains("caFile"));
     daemon.kill();
 
-    let site = trusting(site);
+    site.rig.trust(&ca);
     let _running = site.start_with_echo();
     site.backend.wait_for_completion(&site.write("Hello"));
     site.rig.run(&["send", "--channel", "ama2", "--to", &site.thread(), "Direct"]).exits(0);

@@ -33,7 +33,7 @@ fn two_hundred_kills_under_traffic_leave_one_stored_reply_for_each_delivery() {
     site.backend.lift_frame_faults();
     let _daemon = site.start();
     let deliveries: Vec<_> = posted.iter().map(|(id, _)| site.backend.wait_for_completion(id)).collect();
-    site.rig.until_status("an empty queue", |status| status["ledger"]["open"] == 0);
+    site.rig.wait_until_empty();
 
     for (delivery, (_, text)) in deliveries.iter().zip(&posted) {
         let copies = site

@@ -17,6 +17,8 @@ use fakes::http::{Fault, On, SocketAction};
 use fakes::rig::{Agent, Process, Rig};
 use serde_json::{Value, json};
 
+use crate::assert_has;
+
 /// A backend that knows Alice, and a home that is set up for it. A test that breaks the contract fails.
 pub struct Site {
     pub backend: Backend,
@@ -46,13 +48,12 @@ impl Site {
 
     /// Sets a key of `channels.ama2`.
     pub fn with(self, key: &str, value: impl Into<Value>) -> Self {
-        self.rig.configure(|config| config["channels"]["ama2"][key] = value.into());
-        self
+        self.with_top(&format!("channels.ama2.{key}"), value)
     }
 
     /// Sets a key at the top of the config.
     pub fn with_top(self, key: &str, value: impl Into<Value>) -> Self {
-        self.rig.configure(|config| config[key] = value.into());
+        self.rig.set(key, value);
         self
     }
 
@@ -155,9 +156,3 @@ impl Drop for Site {
 }
 
 const SEND: &str = "/sdk/v1/threads/*/messages";
-
-#[track_caller]
-fn assert_has(text: impl ToString, part: &str) {
-    let text = text.to_string();
-    assert!(text.contains(part), "no {part:?} in {text}");
-}

@@ -9,12 +9,6 @@ use serde_json::json;
 
 use super::*;
 
-fn trusting(post: Post, ca: &Ca) -> Post {
-    let file = post.rig.scratch("ca.pem");
-    std::fs::write(&file, ca.pem()).unwrap();
-    post.with_top("caFile", json!(file))
-}
-
 #[test]
 fn a_token_is_renewed_early_and_after_a_401_without_a_new_socket() {
     let post = Post::new(Config { token_life: Duration::from_secs(1), ..Config::new(Generation::Old) });
@@ -51,7 +45,7 @@ fn a_dead_socket_is_noticed_and_what_it_missed_is_caught_up() {
     let ca = Ca::loopback();
     let post =
         Post::on(Host::serve_tls(Core::new(Generation::New), &ca), US).with("silenceTimeoutMs", json!(1500));
-    let post = trusting(post, &ca);
+    post.rig.trust(&ca);
     let (daemon, _agent) = post.start_with_echo();
     for death in [
         SocketAction::HalfClose,
@@ -117,7 +111,7 @@ fn a_private_ca_needs_one_setting_and_the_error_names_it() {
     let post = Post::on(Host::serve_tls(Core::new(Generation::New), &ca), US);
     let _running = (post.rig.start(), post.rig.echo(&[]));
     post.rig.until_status("the hint", |status| status["problems"].to_string().contains("caFile"));
-    let post = trusting(post, &ca);
+    post.rig.trust(&ca);
     post.rig.run(&["reload"]).exits(0);
     post.wait_until_caught_up();
     post.host.wait_for_reply(post.write(ALICE, "hi"));
@@ -126,7 +120,8 @@ fn a_private_ca_needs_one_setting_and_the_error_names_it() {
 #[test]
 fn requests_socket_and_files_all_go_through_a_proxy() {
     let (ca, proxy) = (Ca::for_names(&["fmsg.test"]), Proxy::start());
-    let post = trusting(Post::on(Host::serve_tls(Core::new(Generation::New), &ca), US), &ca);
+    let post = Post::on(Host::serve_tls(Core::new(Generation::New), &ca), US);
+    post.rig.trust(&ca);
     proxy.map("fmsg.test", post.host.port());
     post.rig.set_variable("HTTPS_PROXY", &proxy.url());
     let post = post.with("apiUrl", json!("https://fmsg.test"));

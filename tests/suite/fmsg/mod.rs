@@ -13,10 +13,9 @@ mod threads;
 
 use fakes::fmsg::{Config, Generation, Host, Id, Mail};
 use fakes::rig::{Agent, Process, Rig};
+pub use fakes::world::{OWNER, US};
 use serde_json::{Value, json};
 
-pub const US: &str = "@agent@example.com";
-pub const OWNER: &str = "@owner@example.com";
 pub const ALICE: &str = "@alice@example.com";
 pub const BOB: &str = "@bob@example.com";
 pub const REMOTE: &str = "@zoe@remote.example";
@@ -45,13 +44,12 @@ impl Post {
 
     /// Sets a key of `channels.fmsg`.
     pub fn with(self, key: &str, value: Value) -> Self {
-        self.rig.configure(|config| config["channels"]["fmsg"][key] = value);
-        self
+        self.with_top(&format!("channels.fmsg.{key}"), value)
     }
 
     /// Sets a key at the top of the config.
     pub fn with_top(self, key: &str, value: Value) -> Self {
-        self.rig.configure(|config| config[key] = value);
+        self.rig.set(key, value);
         self
     }
 
@@ -106,7 +104,7 @@ impl Post {
     /// Waits until nothing is left to do.
     #[track_caller]
     pub fn wait_until_empty(&self) {
-        self.rig.until_status("an empty queue", |status| status["ledger"]["open"] == 0);
+        self.rig.wait_until_empty();
     }
 
     #[track_caller]

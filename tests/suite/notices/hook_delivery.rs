@@ -47,7 +47,7 @@ fn a_key_or_a_run_dedupes_and_nothing_else_does() {
     for _ in 0..2 {
         let daemon = desk.rig.start();
         calls.iter().for_each(|call| _ = desk.notify(call));
-        desk.rig.until_status("an empty queue", |status| status["ledger"]["open"] == 0);
+        desk.rig.wait_until_empty();
         desk.rig.run(&["ledger", "compact"]).exits(0);
         desk.gateway.forget();
         daemon.kill();

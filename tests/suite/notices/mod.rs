@@ -17,9 +17,10 @@ use fakes::hooks::{Gateway, TOKEN};
 use fakes::http::{On, Request, Response};
 use fakes::rig::{Process, Ran, Rig};
 use fakes::wait::{LIMIT, until};
+use fakes::world::REQUESTER;
 use serde_json::{Value, json};
 
-const REQUESTER: &str = "requester-token-0123456789";
+use crate::assert_has;
 
 /// A gateway, and a home with one hooks route, an owner's secret and the HTTP server.
 struct Desk {
@@ -144,9 +145,4 @@ fn response_on(mut stream: TcpStream) -> Response {
 
 fn text(response: &Response) -> String {
     String::from_utf8_lossy(&response.body).into_owned()
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in {text:.2000}");
 }

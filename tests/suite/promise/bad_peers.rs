@@ -80,8 +80,7 @@ fn a_refused_credential_is_tried_ever_more_slowly() {
 fn no_proxy_takes_a_host_past_the_proxy() {
     let (ca, proxy) = (Ca::loopback(), Proxy::start());
     let post = crate::fmsg::Post::on(Host::serve_tls(Core::new(Generation::New), &ca), US);
-    fs::write(post.rig.scratch("ca.pem"), ca.pem()).unwrap();
-    post.rig.set("caFile", post.rig.scratch("ca.pem").to_str());
+    post.rig.trust(&ca);
     post.rig.set_variable("HTTPS_PROXY", &proxy.url());
     post.rig.set_variable("NO_PROXY", "example.org, 127.0.0.1, localhost");
     let _running = post.start_with_echo();

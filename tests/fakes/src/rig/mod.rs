@@ -24,6 +24,7 @@ pub use agent::Agent;
 pub use build::build_binary;
 pub use process::Process;
 
+use crate::http::Ca;
 use crate::wait::{Condition, until};
 
 pub struct Rig {
@@ -91,6 +92,13 @@ impl Rig {
     }
 
     /// Commands start with no other variable than these and `CLAWPOST_HOME`.
+    /// Names this authority as the config's `caFile`.
+    pub fn trust(&self, ca: &Ca) {
+        let file = self.scratch("ca.pem");
+        fs::write(&file, ca.pem()).unwrap();
+        self.set("caFile", file.to_str());
+    }
+
     pub fn set_variable(&self, name: &str, value: &str) {
         self.variables.lock().unwrap().push((name.into(), value.into()));
     }
@@ -191,6 +199,12 @@ impl Rig {
         self.until_status(&format!("{count} {outcome} on {channel}"), |status| {
             status["channels"][channel]["queue"]["totals"][outcome].as_u64() >= Some(count)
         });
+    }
+
+    /// Waits until nothing is left to do.
+    #[track_caller]
+    pub fn wait_until_empty(&self) {
+        self.until_status("an empty queue", |status| status["ledger"]["open"] == 0);
     }
 
     pub fn ledger_path(&self) -> PathBuf {
