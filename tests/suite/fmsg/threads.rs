@@ -124,3 +124,24 @@ fn a_hung_conversation_with_500_behind_it_holds_up_no_other() {
         assert_eq!(turn["text"], number.to_string());
     }
 }
+
+#[test]
+fn ancestry_holds_nothing_that_the_sender_may_not_read() {
+    each_generation(|post| {
+        let (_daemon, mut agent) = post.start_with_agent();
+        let root = post.write(OWNER, "the safe opens with 1234");
+        let turn = agent.turn();
+        agent.answer(&turn, "I will remember 1234");
+        let shared = post.write_under(post.host.wait_for_reply(root).id, OWNER, "meet Alice");
+        let turn = agent.turn();
+        agent.end(&turn, "silent");
+        post.host.add_to(shared, OWNER, &[ALICE]);
+
+        post.write_under(shared, ALICE, "what was said before?");
+        let prompt = agent.turn()["prompt"].to_string();
+        assert!(prompt.contains("meet Alice") && !prompt.contains("1234"), "{prompt}");
+        // An older host lets anyone name any message as the parent.
+        post.write_under(root, BOB, "and what did I miss?");
+        assert_eq!(agent.turn()["prompt"], "and what did I miss?");
+    });
+}

@@ -56,7 +56,7 @@ impl Fmsg {
             None => {}
         }
         if wanted.ancestry {
-            self.ancestry(detail.pid, &mut detail.ancestry)
+            self.ancestry(&mail.sender.id, detail.pid, &mut detail.ancestry)
                 .or_else(|failure| gives_up(&failure).then_some(()).ok_or(failure))?;
             detail.ancestry.reverse();
         }
@@ -104,11 +104,15 @@ impl Fmsg {
         Ok((file, kind))
     }
 
-    /// Nearest first, so that it is the oldest that the bounds leave out.
-    fn ancestry(&self, mut next: Option<Id>, line: &mut Vec<Ancestor>) -> Result<(), Failure> {
+    /// Nearest first, so that it is the oldest that the bounds leave out. It stops where `sender` is
+    /// not a participant: the host shows us more than it would show them.
+    fn ancestry(&self, sender: &str, mut next: Option<Id>, line: &mut Vec<Ancestor>) -> Result<(), Failure> {
         let mut room = ALL_ANCESTORS;
         while let Some(id) = next.filter(|_| line.len() < MOST_ANCESTORS) {
             let message = self.api.message(id)?;
+            if !message.participants(&message.add_to).any(|other| address::identity(other) == sender) {
+                break;
+            }
             let text =
                 cut(message.short_text.as_deref().unwrap_or_default(), ANCESTOR_TEXT, message.is_whole());
             let (from, topic) = (one_line(&message.from, 400), cut(&message.topic, ANCESTOR_TOPIC, true));
