@@ -123,13 +123,15 @@ impl Account {
         }
     }
 
-    /// The newest message on a branch, as far as it is remembered.
-    pub fn tip(&self, engine: &Engine, branch: Branch) -> Option<Id> {
+    /// The newest message of `peer`'s session on a branch, as far as it is remembered. Anyone else's
+    /// message there goes to recipients of its author's choosing.
+    pub fn tip(&self, engine: &Engine, branch: Branch, peer: &str) -> Option<Id> {
         let first = branch.fork.unwrap_or(branch.root);
         let next = |(id, place): &(Id, Place)| {
             place.child.filter(|child| child > id).and_then(|child| Some((child, self.place(engine, child)?)))
         };
-        std::iter::successors(Some((first, self.place(engine, first)?)), next).last().map(|(id, _)| id)
+        let line = std::iter::successors(Some((first, self.place(engine, first)?)), next);
+        line.filter(|(_, place)| place.peer.as_deref() == Some(peer)).last().map(|(id, _)| id)
     }
 
     pub fn set_latest_direct(&self, engine: &mut Engine, peer: &str, id: Id) {

@@ -1,6 +1,6 @@
 //! Messages that answer nothing: `send`, the agent's sends, and `fmsg_send`.
 
-use fakes::fmsg::Mail;
+use fakes::fmsg::{Delivery, Mail};
 use serde_json::json;
 
 use super::*;
@@ -121,4 +121,35 @@ fn a_guest_s_turn_reaches_nobody_else() {
     ];
     refusals.into_iter().for_each(|refusal| assert!(refusal.unwrap_err().contains("own conversation")));
     assert_eq!(post.host.sent_count(US), 0);
+}
+
+#[test]
+fn a_stranger_s_reply_does_not_draw_a_delivery_to_itself() {
+    let post = Post::new(Generation::Old);
+    let (_daemon, mut agent) = post.start_with_agent();
+    let root = post.write(OWNER, "remind me later");
+    let turn = agent.turn();
+    agent.answer(&turn, "I will");
+    let reply = post.host.wait_for_reply(root).id;
+    post.host.post(Mail::new(BOB, US, "me too").pid(reply).also_to(OWNER));
+    agent.turn();
+
+    let send = json!({"type": "send", "key": "k", "channel": "fmsg", "text": "private", "threadId": turn["threadId"]});
+    agent.request(send).unwrap();
+    let reminder = &post.host.wait_for_sent(US, 2)[1];
+    assert_eq!((reminder.addresses(), reminder.pid), (vec![OWNER], Some(reply)));
+}
+
+#[test]
+fn nothing_is_made_to_hang_from_a_message_that_bounced() {
+    each_generation(|post| {
+        let _daemon = post.start();
+        for (text, fate) in [("lost", Delivery::Bounced(102)), ("arrives", Delivery::Delivered)] {
+            post.host.set_delivery(REMOTE, fate);
+            post.rig.run(&["send", "--channel", "fmsg", "--to", REMOTE, text]).exits(0);
+            post.wait_until_empty();
+        }
+        let parents: Vec<_> = post.host.sent_by(US).iter().map(|message| message.pid).collect();
+        assert_eq!(parents, [None, None]);
+    });
 }

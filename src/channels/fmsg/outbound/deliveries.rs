@@ -46,6 +46,11 @@ pub fn note_delivered(office: &Office, account: Arc<Account>, message: &wire::Me
     }
 }
 
+/// Whether a try at some recipient has failed. Their host would refuse whatever replies to it.
+pub(super) fn has_missed_someone(message: &wire::Message) -> bool {
+    message.deliveries().any(|copy| matches!(fate(copy, copy.response_code.is_some()), Some(Err(_))))
+}
+
 impl Fmsg {
     /// Whatever fails here is looked at again in the next round.
     pub fn follow_deliveries(&self) {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Audience;
+use super::deliveries::has_missed_someone;
 use super::filename::distinct_filenames;
 use crate::channels::fmsg::account::Account;
 use crate::channels::fmsg::inbound::Detail;
@@ -212,7 +213,10 @@ impl Fmsg {
     ) -> Result<Option<Destination>, Failure> {
         let (ours, peer) = (account.clone(), route.peer.clone());
         let (named, latest) = self.context.office.peek(move |engine| {
-            (parent.or_else(|| ours.tip(engine, branch?)), engine.notes().get::<Id>(&ours.direct, &peer))
+            (
+                parent.or_else(|| ours.tip(engine, branch?, &peer)),
+                engine.notes().get::<Id>(&ours.direct, &peer),
+            )
         })?;
         let recipient = route.audience.to.first().map_or("", String::as_str);
         let open = |message: &wire::Message| {
@@ -220,7 +224,7 @@ impl Fmsg {
                 .filter(|_| !(message.is_draft() || message.terminal || message.is_carrier()))
         };
         let look_up = |id: Option<Id>| match id.map(|id| self.api.message(id).map_err(Failure::from)) {
-            Some(Ok(message)) => Ok(open(&message)),
+            Some(Ok(message)) => Ok(open(&message).filter(|_| !has_missed_someone(&message))),
             Some(Err(failure)) if !failure.is_final() => Err(failure),
             _ => Ok(None),
         };
@@ -231,7 +235,10 @@ impl Fmsg {
             return Ok(Some(latest));
         }
         let recent = [self.api.inbox(0, RECENT)?.messages, self.api.sent(RECENT)?].concat();
-        let one_to_one = recent.iter().filter_map(open).filter(|found| found.audience.is_only(recipient));
-        Ok(one_to_one.max_by_key(|found| found.parent))
+        let one_to_one = recent
+            .iter()
+            .filter(|message| open(message).is_some_and(|found| found.audience.is_only(recipient)));
+        let newest = one_to_one.max_by_key(|message| message.id);
+        Ok(newest.filter(|message| !has_missed_someone(message)).and_then(open))
     }
 }
