@@ -181,3 +181,52 @@ fn another_account_has_its_own_ids() {
     let _daemon = post.start();
     moved.wait_for_reply(moved.post(Mail::new(ALICE, us, "id 1 there")));
 }
+
+#[test]
+fn a_stranger_s_drafts_do_not_cost_a_request_each() {
+    let post = Post::new(Generation::Old);
+    let drafts: Vec<_> = (0..300).map(|_| post.host.draft(Mail::new(ALICE, US, "unsent"))).collect();
+    post.start().kill();
+    post.host.send_draft(drafts[5]);
+    post.host.delete_draft(drafts[6]);
+    post.host.clear_requests();
+    let _running = post.start_with_echo();
+    post.host.wait_for_reply(drafts[5]);
+    let requests = post.host.requests(On::any()).len();
+    assert!(requests < 50, "{requests} requests");
+}
+
+#[test]
+fn mail_that_has_no_room_is_not_fetched_over_and_over() {
+    let post = Post::newer().with_top("maxQueue", json!(20)).with("catchUpIntervalMs", json!(20));
+    post.start().kill();
+    // More than the backlog keeps whole.
+    post.host.with(|core| (0..4000).for_each(|_| _ = core.post(Mail::new(ALICE, US, &"x".repeat(760)))));
+    let _daemon = post.start();
+    post.host.clear_requests();
+    post.host.wait_for_requests(On::get("/fmsg"), 5);
+    let [fetched, lists] = ["/fmsg/*", "/fmsg"].map(|path| post.host.requests(On::get(path)).len());
+    assert!(fetched <= lists + 1, "{fetched} messages fetched beside {lists} lists");
+}
+
+#[test]
+fn a_page_that_fails_does_not_let_a_thread_s_newer_mail_go_first() {
+    let post = Post::newer().without_budgets();
+    post.start().kill();
+    let mut last = post.write(ALICE, "0");
+    (1..130).for_each(|number| last = post.write_under(last, ALICE, &number.to_string()));
+    post.host.fault(On::get("/fmsg").after(1).once(), Fault::status(503));
+    let _running = post.start_with_echo();
+    post.rig.until_ended("fmsg", "answered", 130);
+    let order: Vec<usize> =
+        post.rig.turns().iter().map(|turn| text_of(&turn["text"]).parse().unwrap()).collect();
+    assert!(order.is_sorted(), "{order:?}");
+}
+
+#[test]
+fn the_count_agrees_when_the_oldest_entry_is_too_large_to_read() {
+    let post = Post::newer();
+    post.host.post(Mail::new(ALICE, US, "hi").topic(&"x".repeat(1 << 20)));
+    let _running = post.start_with_echo();
+    post.host.wait_for_reply(post.write(BOB, "hi"));
+}

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::first_run::Survey;
 use super::intake::{Intake, Taken};
 use crate::channels::fmsg::Fmsg;
 use crate::channels::fmsg::api::PAGE;
@@ -37,11 +38,15 @@ struct Waiting {
 impl Backlog {
     /// False if it was already here, and listed if it is now.
     pub fn add(&mut self, intake: &Intake, message: Message, listed: bool) -> bool {
+        self.insert(intake, message, listed, if listed { Arrival::Backlog } else { Arrival::Live })
+    }
+
+    fn insert(&mut self, intake: &Intake, message: Message, listed: bool, arrival: Arrival) -> bool {
         let of_sender = self.waiting.entry(intake.sender(&message)).or_default();
         if let Some(known) = of_sender.get_mut(&message.id) {
             return listed && !std::mem::replace(&mut known.listed, true);
         }
-        let (id, arrival) = (message.id, if listed { Arrival::Backlog } else { Arrival::Live });
+        let id = message.id;
         let message = (self.kept_whole < MOST_KEPT_WHOLE).then(|| Box::new(message));
         self.kept_whole += message.as_deref().map_or(0, Message::weight);
         of_sender.insert(id, Waiting { message, listed, arrival, failures: 0 });
@@ -57,13 +62,15 @@ impl Backlog {
     }
 
     /// Stores all that can be. A sender whose next message cannot be keeps the rest of theirs waiting too.
-    pub fn take(&mut self, channel: &Fmsg, intake: &Intake) -> Result<(), Failure> {
+    pub fn take(&mut self, channel: &Fmsg, intake: &Intake, survey: &Survey) -> Result<(), Failure> {
         let first =
             |(sender, waiting): (&String, &BTreeMap<Id, _>)| Some((*waiting.keys().next()?, sender.clone()));
         let mut heads: BTreeMap<_, _> = self.waiting.iter().filter_map(first).collect();
+        // Batches grow only while they are taken whole, so that little is fetched in vain for a full queue.
+        let mut most = 1;
         while !heads.is_empty() && !channel.line.is_stopping() {
             let mut batch = VecDeque::new();
-            while batch.len() < PAGE
+            while batch.len() < most
                 && batch.iter().map(|item: &Item| item.weight).sum::<usize>() < MOST_IN_A_BATCH
                 && let Some((id, sender)) = heads.pop_first()
             {
@@ -72,9 +79,9 @@ impl Backlog {
                     heads.extend(next.map(|(id, _)| (*id, sender)));
                 }
             }
-            for stuck in self.store(channel, intake, batch)? {
-                heads.retain(|_, sender| *sender != stuck);
-            }
+            let stuck = self.store(channel, intake, survey, batch)?;
+            heads.retain(|_, sender| !stuck.contains(sender));
+            most = if stuck.is_empty() { PAGE.min(2 * most) } else { 1 };
         }
         Ok(())
     }
@@ -116,6 +123,7 @@ impl Backlog {
         &mut self,
         channel: &Fmsg,
         intake: &Intake,
+        survey: &Survey,
         mut batch: VecDeque<Item>,
     ) -> Result<Vec<String>, Failure> {
         let mut stuck = Vec::new();
@@ -131,7 +139,9 @@ impl Backlog {
                 }
             }
             let Some(blocked) = batch.front_mut() else { break };
-            if matches!(obstacle, Some(Taken::NeedsAncestors)) && self.trace(channel, intake, blocked)? {
+            if matches!(obstacle, Some(Taken::NeedsAncestors))
+                && self.trace(channel, intake, survey, blocked)?
+            {
                 continue;
             }
             let sender = blocked.sender.clone();
@@ -141,9 +151,16 @@ impl Backlog {
         Ok(stuck)
     }
 
-    /// Asks the host for the item's ancestors, up to one that we know. False if that must be tried again later.
-    fn trace(&mut self, channel: &Fmsg, intake: &Intake, item: &mut Item) -> Result<bool, Failure> {
-        let (mut line, mut next) = (Vec::new(), item.message.pid);
+    /// Asks the host for the item's ancestors, up to one that we know. False if that must be tried again later,
+    /// or if some are its sender's mail that no list has shown yet, and so go first.
+    fn trace(
+        &mut self,
+        channel: &Fmsg,
+        intake: &Intake,
+        survey: &Survey,
+        item: &mut Item,
+    ) -> Result<bool, Failure> {
+        let (mut line, mut next, mut is_first) = (Vec::new(), item.message.pid, true);
         while let Some(id) = next.take() {
             line.push(id);
             let account = intake.account.clone();
@@ -153,7 +170,18 @@ impl Backlog {
                 break;
             }
             match channel.api.message(id).map_err(Failure::from) {
-                Ok(ancestor) => next = ancestor.pid,
+                Ok(ancestor) => {
+                    next = ancestor.pid;
+                    let key = intake.account.key(id);
+                    if intake.sender(&ancestor) == item.sender
+                        && intake.calls_for_turn(&ancestor)
+                        && !survey.is_history(&ancestor, &intake.account.address)
+                        && channel.context.office.peek(move |engine| engine.prior(&key).is_none())?
+                    {
+                        self.insert(intake, ancestor, false, Arrival::Backlog);
+                        is_first = false;
+                    }
+                }
                 Err(failure) if failure.is_final() => {}
                 Err(failure) if failure.unsent => return Err(failure),
                 Err(_) => {
@@ -170,7 +198,7 @@ impl Backlog {
         }
         line.reverse();
         item.line = line;
-        Ok(true)
+        Ok(is_first)
     }
 
     fn remove(&mut self, sender: &str, id: Id) {

@@ -20,6 +20,8 @@ use crate::failure::Failure;
 const COUNTS_PER_ROUND: usize = 6;
 /// A scan longer than this lets live mail past it.
 const SHORT_SCAN_PAGES: u64 = 5;
+/// Past this many drafts, and one for each page of the inbox, it is cheaper to read every page.
+const FEW_DRAFTS: u64 = 20;
 
 /// How far a round looks. A deeper one costs the host more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +56,7 @@ impl CatchUp {
             _ => {
                 let (survey, chosen) = Survey::load_or_begin(&channel.context.office, &channel.api, &intake)?;
                 self.backlog = chosen;
-                self.backlog.take(channel, &intake)?;
+                self.backlog.take(channel, &intake, &survey)?;
                 self.survey.insert((intake.account.start.clone(), Arc::new(survey))).1.clone()
             }
         };
@@ -102,24 +104,21 @@ impl Round<'_> {
             page.iter().for_each(|id| present.insert(*id));
             true
         })?;
-        let listed = self.intake.account.listed.clone();
+        let account = self.intake.account.clone();
         self.channel.context.office.call(move |engine| {
-            let gone: Vec<_> = engine
-                .ids(&listed)
-                .into_iter()
-                .flat_map(IdSet::iter)
-                .filter(|id| !present.contains(*id))
-                .collect();
-            engine.unmark(&listed, &gone);
+            for set in [&account.listed, &account.drafts] {
+                let known = engine.ids(set).into_iter().flat_map(IdSet::iter);
+                let gone: Vec<_> = known.filter(|id| !present.contains(*id)).collect();
+                engine.unmark(set, &gone);
+            }
         })
     }
 
     fn prove(&mut self) -> Result<bool, Failure> {
         for _ in 0..COUNTS_PER_ROUND {
             let known = self.count_known()?;
-            let tail = self.channel.api.inbox(known.saturating_sub(1), PAGE)?;
-            let tail = if tail.is_last { tail.messages.len() } else { PAGE };
-            if self.review_drafts()? {
+            let tail = self.count_from(known.saturating_sub(1))?;
+            if self.review_drafts(known)? {
                 continue;
             }
             match tail.checked_sub(usize::from(known > 0)) {
@@ -131,6 +130,17 @@ impl Round<'_> {
             }
         }
         Ok(false)
+    }
+
+    /// How many entries the inbox has from `offset` on, up to a page.
+    fn count_from(&self, offset: u64) -> Result<usize, Failure> {
+        let Page { messages, is_last } = self.channel.api.inbox(offset, PAGE)?;
+        Ok(match messages.len() {
+            count if is_last => count,
+            // A very large entry comes alone, whether or not it is the last.
+            1 => 1 + self.channel.api.inbox(offset + 1, PAGE)?.messages.len(),
+            _ => PAGE,
+        })
     }
 
     /// Looks for entries that are not at the head.
@@ -170,13 +180,13 @@ impl Round<'_> {
             let news = self.sort_out(messages)?;
             (offset, found) = (offset + ids.len() as u64, found + news.iter().filter(|new| **new).count());
             if !go_on(&ids, &news) || is_last {
-                self.backlog.take(self.channel, &self.intake)?;
+                self.backlog.take(self.channel, &self.intake, &self.survey)?;
                 return Ok(found);
             }
             if offset - start >= SHORT_SCAN_PAGES * PAGE as u64 {
                 self.channel.rounds.show_progress(offset);
                 if self.backlog.is_empty() && self.take_over_frames() {
-                    self.backlog.take(self.channel, &self.intake)?;
+                    self.backlog.take(self.channel, &self.intake, &self.survey)?;
                 }
             }
         }
@@ -195,11 +205,15 @@ impl Round<'_> {
         Ok(sorted.into_iter().map(new).collect())
     }
 
-    /// An older host lists its users' drafts to their recipients. True if one has gone, which spoils the count.
-    fn review_drafts(&mut self) -> Result<bool, Failure> {
+    /// An older host lists its users' drafts to their recipients. True if that spoils the count of `known`.
+    fn review_drafts(&mut self, known: u64) -> Result<bool, Failure> {
         let (office, set) = (&self.channel.context.office, self.intake.account.drafts.clone());
         let drafts: Vec<_> =
             office.peek(move |engine| engine.ids(&set).into_iter().flat_map(IdSet::iter).collect())?;
+        if drafts.len() as u64 > FEW_DRAFTS.max(known / PAGE as u64) {
+            self.read_all()?;
+            return Ok(self.count_known()? != known);
+        }
         // Such a host matches addresses byte for byte, and a draft's recipients can change.
         let is_listed = |message: &Message| {
             message.participants(&message.add_to).skip(1).any(|to| *to == self.intake.account.address)
@@ -214,7 +228,7 @@ impl Round<'_> {
         }
         if !sent.is_empty() {
             self.sort_out(sent)?;
-            self.backlog.take(self.channel, &self.intake)?;
+            self.backlog.take(self.channel, &self.intake, &self.survey)?;
         }
         let (set, any_gone) = (self.intake.account.drafts.clone(), !gone.is_empty());
         office.post(move |engine| engine.unmark(&set, &gone));
