@@ -190,7 +190,7 @@ impl Engine {
         self.last_seq
     }
 
-    /// Ends an open entry, wherever it stands.
+    /// Ends an open entry, wherever it stands. A running turn's mail first waits for its replies.
     fn end(&mut self, entry: EntryId, ending: Ending) {
         let stage = self.state.inbound.get(&entry).map(|mail| mail.stage);
         let answered = self.state.outbound.get(&entry).map(|letter| letter.answers);
@@ -199,6 +199,11 @@ impl Engine {
         }
         if stage == Some(Stage::Running) {
             self.announce_turn_over(entry, Some(ending.outcome), true);
+            // The network must not hear of the end while replies are still to leave.
+            if self.state.inbound[&entry].work.as_ref().is_some_and(|work| work.unsent_replies > 0) {
+                self.record(Record::Finished { entry, ending });
+                return;
+            }
         }
         if ending.outcome.is_trouble() && ending.cause.is_none() {
             self.warn(format!("entry {entry} ended {}: {}", ending.outcome, ending.reason));

@@ -169,7 +169,7 @@ fn bodies_go_after_a_day_listings_after_a_week_and_ids_never() {
 }
 
 #[test]
-fn dropped_mail_keeps_its_body_while_a_reply_to_it_is_unsent() {
+fn dropped_mail_stays_open_and_keeps_its_body_while_a_reply_to_it_is_unsent() {
     let mut bench = Bench::new(|limits| limits.keep_bodies = 0);
     let entry = bench.admit(mail(1, "alice"));
     let turn = bench.turns.pop_front().unwrap().turn;
@@ -177,9 +177,11 @@ fn dropped_mail_keeps_its_body_while_a_reply_to_it_is_unsent() {
     bench.call(|engine| engine.discard(entry)).unwrap();
     bench.call(Engine::request_compaction);
     assert!(bench.office.mail(entry, None).unwrap().body.is_some());
+    assert_eq!(bench.outcome(entry), None);
     deliver(&mut bench, reply.entry().unwrap(), Ok(()));
     bench.call(Engine::request_compaction);
     assert!(bench.office.mail(entry, None).unwrap().body.is_none());
+    assert_eq!(bench.outcome(entry), Some(Outcome::Dropped));
 }
 
 #[test]
