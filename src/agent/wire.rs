@@ -33,6 +33,8 @@ pub enum Request {
     Reply {
         turn: String,
         index: u32,
+        #[serde(default)]
+        last: bool,
         #[serde(flatten)]
         content: Content,
     },

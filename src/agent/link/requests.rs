@@ -94,7 +94,7 @@ impl Requests {
                 connection::heed(&self.shared, hello);
                 Ok(record(|_| Ok(json!({}))))
             }
-            Request::Reply { turn, index, content } => self.reply(turn, index, content),
+            Request::Reply { turn, index, last, content } => self.reply(turn, index, last, content),
             Request::Tool { turn } => Ok(record(move |engine| engine.tool_ran(&turn).map(|()| json!({})))),
             Request::End { turn, outcome, error, tool_ran } => Ok(record(move |engine| {
                 if tool_ran {
@@ -140,7 +140,7 @@ impl Requests {
         }
     }
 
-    fn reply(&mut self, name: String, index: u32, content: Content) -> Result<Action, Failure> {
+    fn reply(&mut self, name: String, index: u32, last: bool, content: Content) -> Result<Action, Failure> {
         let turn = self.turn(&name)?;
         let channel = self.shared.switchboard.channel(&turn.mail.channel)?;
         // A reply can attach any file on the agent's host, unless the gateway confines it to the workspace.
@@ -155,7 +155,13 @@ impl Requests {
         self.enqueue(
             message,
             |message| channel.reply(&turn, message),
-            move |engine, letter| engine.reply(&name, index, letter),
+            move |engine, letter| {
+                let accepted = engine.reply(&name, index, letter)?;
+                if last {
+                    engine.end_turn(&name, TurnEnd::Done);
+                }
+                Ok(accepted)
+            },
         )
     }
 

@@ -18,8 +18,9 @@ export function createChannel({ id, label, blurb, targetPattern, reactions, medi
   const target = (/** @type {string} */ raw) => `${id}:${address(id, raw)}`;
   const actions = () => /** @type {("send" | "react" | "reactions")[]} */ (reactions && relay.channels[id]?.reactions !== false ? ["send", "react", "reactions"] : ["send"]);
   const send = (/** @type {Parameters<typeof deliver>[1]} */ ctx) => deliver(id, ctx);
-  const withBlock = (/** @type {OpenClawConfig} */ cfg, /** @type {object | undefined} */ block) => ({ ...cfg, channels: { ...cfg.channels, [id]: block } });
-  const enable = (/** @type {{cfg: OpenClawConfig, enabled?: boolean}} */ { cfg, enabled = true }) => withBlock(cfg, { ...cfg.channels?.[id], enabled });
+  const nextStep = `${label} is served by clawpost. Next: clawpost setup ${id}`;
+  /** @param {{cfg: OpenClawConfig, enabled?: boolean}} change */
+  const enable = ({ cfg, enabled = true }) => ({ ...cfg, channels: { ...cfg.channels, [id]: { ...cfg.channels?.[id], enabled } } });
 
   return {
     id,
@@ -33,11 +34,23 @@ export function createChannel({ id, label, blurb, targetPattern, reactions, medi
       resolveDefaultTo: () => relay.channels[id]?.defaultTo,
       resolveAllowFrom: () => relay.channels[id]?.allowFrom,
       setAccountEnabled: enable,
-      deleteAccount: ({ cfg }) => withBlock(cfg, undefined),
+      deleteAccount: ({ cfg }) => ({ ...cfg, channels: Object.fromEntries(Object.entries(cfg.channels ?? {}).filter(([key]) => key !== id)) }),
     },
     setup: {
       applyAccountConfig: enable,
-      afterAccountConfigWritten: ({ runtime }) => runtime.log(`${label} is served by clawpost. Next: clawpost setup ${id}`),
+      afterAccountConfigWritten: ({ runtime }) => runtime.log(nextStep),
+    },
+    setupWizard: {
+      channel: id,
+      getStatus: async ({ cfg }) => ({ channel: id, configured: Boolean(cfg.channels?.[id]), statusLines: [] }),
+      configure: async ({ cfg, prompter }) => {
+        await prompter.note(nextStep);
+        return { cfg: enable({ cfg }), accountId: ACCOUNT };
+      },
+    },
+    status: {
+      collectStatusIssues: (accounts) =>
+        accounts.flatMap(({ lastError }) => (lastError ? [{ channel: id, accountId: ACCOUNT, kind: "runtime", message: lastError }] : [])),
     },
     gateway: {
       async startAccount({ abortSignal, getStatus, setStatus }) {

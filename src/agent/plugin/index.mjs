@@ -38,7 +38,9 @@ export default {
     });
     // A resumed turn's answer is taken from the transcript, so OpenClaw's own delivery of it would be a second copy.
     api.on("reply_payload_sending", async ({ sessionKey, runId }) => {
-      return runId && (await turnBehind(sessionKey, runId)).resumed ? { cancel: true } : undefined;
+      // OpenClaw would go on sending after an error here.
+      const resumed = runId && (await turnBehind(sessionKey, runId).then((run) => run.resumed, () => true));
+      return resumed ? { cancel: true } : undefined;
     });
 
     // With no channel to hold the link open, it still brings the policy for notices.

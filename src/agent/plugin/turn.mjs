@@ -110,13 +110,15 @@ export class Turn {
   /**
    * @param {string} text
    * @param {Loaded[]} files
+   * @param {boolean} [last] Ends the turn too, so that no crash leaves it open with its answer sent.
    */
-  reply(text, files) {
+  reply(text, files, last) {
     // One at a time, so that a refused reply leaves no gap in the indexes.
     const stored = this.#lastReply.then(async () => {
       this.signal.throwIfAborted();
-      const result = await post({ type: "reply", turn: this.frame.turn, index: this.#replies, text }, files);
-      this.#replies++;
+      const result = await post({ type: "reply", turn: this.frame.turn, index: this.#replies, text, last }, files);
+      // A blank reply is not stored, and takes no index.
+      if (result.messageId) this.#replies++;
       return result;
     });
     this.#lastReply = stored.catch(describe);
@@ -129,7 +131,7 @@ export class Turn {
     const text = payloads.flatMap((payload) => payload.text || []).filter((part) => !isCanned(part)).join("\n\n");
     const sources = new Set(payloads.flatMap((payload) => payload.mediaUrls ?? payload.mediaUrl ?? []));
     const files = await Promise.all([...sources].map((source) => load(source, agentAccess(this.route.agentId))));
-    if (text || files.length > 0) await this.reply(text, files);
+    if (text || files.length > 0) await this.reply(text, files, true);
     return ending;
   }
 
@@ -155,7 +157,7 @@ export class Turn {
     const { calls, silent, payloads } = await recordOf(this.route.sessionKey, this.frame.turn);
     this.#toolRan ||= calls.length > 0;
     if (silent) return { outcome: "silent" };
-    // Each stored reply is either a `send` of the message tool or the answer itself.
+    // A power cut can store the answer and not the end. Every other reply is a `send` of the message tool.
     const sends = calls.filter((call) => (call.arguments?.args ?? call.arguments)?.action === "send").length;
     if (this.#replies > sends) return { outcome: "done" };
     return payloads.length > 0 ? { outcome: "done", payloads } : { outcome: "lost" };
