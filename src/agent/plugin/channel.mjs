@@ -14,7 +14,7 @@ import { ACCOUNT, address, relay } from "./relay.mjs";
  * @returns {ChannelPlugin}
  */
 export function createChannel({ id, label, blurb, targetPattern, reactions, media }) {
-  const pattern = new RegExp(targetPattern);
+  const isAddress = (/** @type {string} */ raw) => new RegExp(targetPattern).test(address(id, raw));
   const target = (/** @type {string} */ raw) => `${id}:${address(id, raw)}`;
   const actions = () => /** @type {("send" | "react" | "reactions")[]} */ (reactions && relay.channels[id]?.reactions !== false ? ["send", "react", "reactions"] : ["send"]);
   const send = (/** @type {Parameters<typeof deliver>[1]} */ ctx) => deliver(id, ctx);
@@ -48,10 +48,8 @@ export function createChannel({ id, label, blurb, targetPattern, reactions, medi
         return { cfg: enable({ cfg }), accountId: ACCOUNT };
       },
     },
-    status: {
-      collectStatusIssues: (accounts) =>
-        accounts.flatMap(({ lastError }) => (lastError ? [{ channel: id, accountId: ACCOUNT, kind: "runtime", message: lastError }] : [])),
-    },
+    // OpenClaw's own snapshot leaves `lastError` out.
+    status: { buildAccountSnapshot: ({ account, runtime }) => ({ ...runtime, ...account }) },
     gateway: {
       async startAccount({ abortSignal, getStatus, setStatus }) {
         const release = holdLink(id, ({ connected, identity, error }) => {
@@ -64,8 +62,9 @@ export function createChannel({ id, label, blurb, targetPattern, reactions, medi
     messaging: {
       targetPrefixes: [id],
       normalizeTarget: target,
-      inferTargetChatType: () => "direct",
-      targetResolver: { looksLikeId: (raw) => pattern.test(address(id, raw)) },
+      // A heartbeat goes to the first owner that is a direct target, and an owner's alias is no address.
+      inferTargetChatType: ({ to }) => (isAddress(to) ? "direct" : undefined),
+      targetResolver: { looksLikeId: isAddress },
       // Otherwise a send to anyone would become the last route of the agent's main session.
       resolveOutboundSessionRoute: () => null,
     },

@@ -10,7 +10,7 @@ import { isSilence, markedId } from "./session.mjs";
 
 /**
  * @param {Turn} turn
- * @returns {Promise<Ending>}
+ * @returns {Promise<Ending | undefined>} Nothing if the session was busy after all, and OpenClaw kept the message for later.
  */
 export async function dispatch(turn) {
   const { channel } = turn.frame;
@@ -22,7 +22,7 @@ export async function dispatch(turn) {
     if (stream === "lifecycle" && turn.runIds.has(runId) && (data.phase === "end" || data.phase === "error")) turn.lifecycle = data;
   });
   try {
-    await relay.api.runtime.channel.inbound.dispatch({
+    const result = await relay.api.runtime.channel.inbound.dispatch({
       cfg,
       channel,
       accountId: ACCOUNT,
@@ -41,10 +41,10 @@ export async function dispatch(turn) {
         onAgentRunStart: (runId) => void turn.runIds.add(runId),
       },
     });
+    return result.dispatched && result.dispatchResult.deferredToActiveRun ? undefined : ending(turn, delivered);
   } finally {
     stopWatching();
   }
-  return ending(turn, delivered);
 }
 
 /**

@@ -36,11 +36,11 @@ export default {
       noteSilence(sessionKey, message);
       followNotices(sessionKey, message);
     });
-    // A resumed turn's answer is taken from the transcript, so OpenClaw's own delivery of it would be a second copy.
+    // A detached run's answer is taken from the transcript, so OpenClaw's own delivery of it would be a second copy.
     api.on("reply_payload_sending", async ({ sessionKey, runId }) => {
       // OpenClaw would go on sending after an error here.
-      const resumed = runId && (await turnBehind(sessionKey, runId).then((run) => run.resumed, () => true));
-      return resumed ? { cancel: true } : undefined;
+      const detached = runId && (await turnBehind(sessionKey, runId).then((run) => run.detached, () => true));
+      return detached ? { cancel: true } : undefined;
     });
 
     // With no channel to hold the link open, it still brings the policy for notices.

@@ -44,7 +44,7 @@ export function followNotices(sessionKey, row) {
     recent.set(job, { agentId, at: now });
   } else if (row.provenance?.kind === "internal_system" && [...recent.values()].some(({ at }) => now - at < TOO_SOON_MS)) {
     suspect.add(sessionKey);
-  } else if (row.provenance || isInput(row)) {
+  } else if (isInput(row)) {
     suspect.delete(sessionKey);
   }
 }

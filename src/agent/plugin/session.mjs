@@ -63,15 +63,14 @@ export async function transcript(sessionKey, sessionId = entryOf(sessionKey)?.se
 }
 
 /**
- * The turn that a run continues, if OpenClaw started that run to resume one.
+ * The turn whose message a run answers, be it a run that resumes the turn or one that OpenClaw had queued.
  * @param {string} sessionKey
- * @param {string} [runId] By default, the session's newest run.
+ * @param {string} [runId] Only some inputs name their run. Any other is taken for the session's newest.
  */
-export async function resumedTurn(sessionKey, runId) {
+export async function turnOfRun(sessionKey, runId) {
   const inputs = (await transcript(sessionKey)).filter(isInput);
-  const at = inputs.findLastIndex((row) => !runId || row.idempotencyKey === `${runId}:user`);
-  if (at < 0 || !isResumption(inputs[at])) return undefined;
-  return turnOf(inputs.slice(0, at).findLast((row) => !isResumption(row)));
+  const named = inputs.findLastIndex((row) => row.idempotencyKey === `${runId}:user`);
+  return turnOf(inputs.slice(0, named < 0 ? undefined : named + 1).findLast((row) => !isResumption(row)));
 }
 
 /**
@@ -116,7 +115,7 @@ const isAnswer = (row) => row.role === "assistant" && row.provider !== "openclaw
  * What started a run, as opposed to OpenClaw's prompts within one.
  * @param {Row} row
  */
-export const isInput = (row) => row.role === "user" && row.idempotencyKey !== undefined;
+export const isInput = (row) => row.role === "user" && Boolean(row.idempotencyKey ?? row.provenance);
 
 /** @param {Row | undefined} row */
 const isResumption = (row) => row?.provenance?.sourceTool === "main_session_restart_recovery";

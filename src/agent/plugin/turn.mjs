@@ -4,7 +4,7 @@ import { abortAgentHarnessRun, resolveActiveEmbeddedRunSessionId } from "opencla
 import { dispatch } from "./dispatch.mjs";
 import { agentAccess, load, post } from "./files.mjs";
 import { describe, relay } from "./relay.mjs";
-import { channelOf, entryOf, isCanned, recordOf, resumedTurn, route } from "./session.mjs";
+import { channelOf, entryOf, isCanned, recordOf, route, turnOfRun } from "./session.mjs";
 
 const POLL_MS = 250;
 // How long a new turn waits for OpenClaw to resume an older one, which it may never do.
@@ -37,19 +37,20 @@ const RESUME_PATIENCE_MS = 60_000;
  */
 
 /**
- * The turn that a run works for. `over` means that clawpost has given that turn up, or has its answer.
+ * The turn that a run works for. `detached` means that OpenClaw started the run by itself, outside our dispatch.
+ * `over` means that clawpost has given that turn up, or has its answer.
  * @param {string | null | undefined} sessionKey
  * @param {string} [runId]
- * @returns {Promise<{turn?: Turn, resumed?: boolean, over?: boolean}>}
+ * @returns {Promise<{turn?: Turn, detached?: boolean, over?: boolean}>}
  */
 export async function turnBehind(sessionKey, runId) {
   if (!sessionKey || !channelOf(sessionKey)) return {};
   const live = relay.dispatching.get(sessionKey);
   if (live && (!runId || live.runIds.has(runId))) return { turn: live, over: live.signal.aborted };
-  const id = await resumedTurn(sessionKey, runId);
+  const id = await turnOfRun(sessionKey, runId);
   if (!id) return {};
   const turn = relay.turns.get(id);
-  return { turn, resumed: true, over: !turn && relay.link.isReady };
+  return { turn, detached: true, over: !turn && relay.link.isReady };
 }
 
 export class Turn {
@@ -95,7 +96,7 @@ export class Turn {
     relay.turns.delete(this.frame.turn);
     this.#cancel.abort();
     // The signal stops a run of our own dispatch, but not one that OpenClaw resumed.
-    void resumedTurn(sessionKey).then((id) => {
+    void turnOfRun(sessionKey).then((id) => {
       const sessionId = resolveActiveEmbeddedRunSessionId(sessionKey);
       if (sessionId && id === this.frame.turn) abortAgentHarnessRun(sessionId);
     }, describe);
@@ -145,7 +146,8 @@ export class Turn {
     relay.dispatching.set(sessionKey, this);
     const ending = await dispatch(this).finally(() => relay.dispatching.delete(sessionKey));
     // A gateway that shuts down stops its runs, and resumes them when it is back.
-    return ending.outcome === "error" && this.#isUnfinished() && entryOf(sessionKey)?.abortedLastRun ? this.#adopt() : ending;
+    const interrupted = ending?.outcome === "error" && this.#isUnfinished() && entryOf(sessionKey)?.abortedLastRun;
+    return ending && !interrupted ? ending : this.#adopt();
   }
 
   /**
