@@ -1,6 +1,7 @@
 //! The work behind `setup`, `remove` and `check`: our config file, OpenClaw's side, and what joins them.
 //! It asks no questions and prints nothing.
 
+mod catalog;
 pub mod check;
 mod document;
 mod draft;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::catalog::Listing;
 use super::identity::Edit;
 use super::{Draft, OpenClaw, differences};
 use crate::agent::plugin;
@@ -88,6 +89,7 @@ pub struct Rewiring<'a> {
     patch: Value,
     backup: Option<PathBuf>,
     identity: Option<Edit>,
+    listing: Option<Listing>,
 }
 
 impl<'a> Rewiring<'a> {
@@ -107,6 +109,7 @@ impl<'a> Rewiring<'a> {
                 .map_err(|why| Exit::new(exit::CONFIG, why))?;
         }
         let config = openclaw.config.clone();
+        let listing = Listing::plan(&openclaw.state_dir(), &dir, &wiring.channels);
         let mut plan = Self {
             wiring,
             openclaw,
@@ -117,6 +120,7 @@ impl<'a> Rewiring<'a> {
             patch: Value::Null,
             backup: None,
             identity,
+            listing,
         };
         plan.load_plugin();
         plan.join_channels()?;
@@ -141,6 +145,8 @@ impl<'a> Rewiring<'a> {
         changes.extend(self.backup.clone().map(|copy| (copy, kept)));
         let block = format!("{} the AMA2 identity block", verb(self.wiring.wishes.identity.is_some()));
         changes.extend(self.identity.as_ref().map(|edit| (edit.file.clone(), vec![block])));
+        let listed = || vec!["list clawpost's channels for `openclaw channels add`".into()];
+        changes.extend(self.listing.as_ref().map(|listing| (listing.file.clone(), listed())));
         changes
     }
 
@@ -164,6 +170,11 @@ impl<'a> Rewiring<'a> {
         }
         if let Some(edit) = &self.identity {
             edit.apply().map_err(Exit::cannot_write(&edit.file))?;
+        }
+        if let Some(listing) = &self.listing {
+            listing
+                .apply()
+                .map_err(Exit::cannot(exit::DISK, format_args!("write {}", listing.file.display())))?;
         }
         // A gateway watches its config, but not the files of a plugin that it has loaded.
         Ok(asks_for_restart || (*needed && self.files_change && self.openclaw.loads_our_plugin()))
