@@ -68,10 +68,6 @@ impl Message {
         &self.text
     }
 
-    pub fn files(&self) -> &[StoredFile] {
-        &self.files
-    }
-
     /// Removes the message's files from the store, unless a record comes to name them.
     pub fn unclaimed_files(&self, store: &Files) -> Unclaimed {
         Unclaimed { store: store.clone(), names: self.files.iter().map(|file| file.file.clone()).collect() }
