@@ -130,7 +130,7 @@ fn other_failures_are_retried_with_the_same_key_and_bytes() {
         (Fault::HandleThenReset, "OpenClaw request failed: "),
     ] {
         let (desk, _) = after(fault, "delivered");
-        assert_has(&first_delay(&desk), reason);
+        assert_has(first_delay(&desk), reason);
         let sent: Vec<_> = desk
             .hooks()
             .iter()
@@ -146,7 +146,7 @@ fn retry_after_is_obeyed() {
     desk.gateway.fault(On::any(), Fault::retry_after(429, 3000));
     let _daemon = desk.rig.start();
     desk.notify(&["hi"]);
-    assert_has(&first_delay(&desk), "(retry after 3000)");
+    assert_has(first_delay(&desk), "(retry after 3000)");
     assert!(desk.rig.status()["channels"]["hooks"]["queue"]["pausedMs"].as_u64() > Some(2_000_000));
     assert_eq!(desk.hooks().len(), 1);
 }
@@ -181,7 +181,7 @@ fn a_turn_that_outlasts_the_timeout_is_admitted_once() {
     desk.gateway.fault(On::any().containing("waitForCompletion"), Fault::HandleThenStall);
     let _daemon = desk.rig.start();
     desk.notify(&["hi"]);
-    assert_has(&desk.rig.wait_for_ending("admitted"), &desk.gateway.runs()[0].id);
+    assert_has(desk.rig.wait_for_ending("admitted"), &desk.gateway.runs()[0].id);
     assert_eq!(desk.gateway.runs().len(), 1);
 }
 
@@ -191,7 +191,7 @@ fn a_gateway_that_hangs_past_the_replay_window_is_uncertain() {
     desk.gateway.fault(On::any(), Fault::HandleThenStall);
     let _daemon = desk.rig.start();
     desk.notify(&["hi"]);
-    assert_has(&desk.rig.wait_for_ending("uncertain"), "replay window");
+    assert_has(desk.rig.wait_for_ending("uncertain"), "replay window");
     assert_eq!((&*first_delay(&desk), desk.hooks().len()), ("OpenClaw did not answer within 1000ms.", 1));
 }
 
@@ -225,7 +225,7 @@ fn a_repeat_is_not_risked_once_the_gateway_may_have_forgotten() {
     let late = killed_in_doubt().with_hooks("replayWindowMs", json!(1));
     for (desk, why) in [(restarting, "restarted"), (rekeyed, "changed"), (late, "replay window")] {
         let _daemon = desk.rig.start();
-        assert_has(&desk.rig.wait_for_ending("uncertain"), why);
+        assert_has(desk.rig.wait_for_ending("uncertain"), why);
         assert_eq!(desk.gateway.runs().len(), 1);
     }
 }
@@ -238,9 +238,9 @@ fn the_probe_checks_the_token_and_starts_no_turn() {
         assert!(desk.gateway.runs().is_empty());
         found.map_err(|failure| failure.message)
     };
-    assert_has(&probe(Desk::new()).unwrap(), "takes the token");
-    assert_has(&probe(Desk::new().with_hooks("hooksToken", json!("wrong-token"))).unwrap_err(), "401");
-    assert_has(&probe(Desk::new().with_hooks("hooksPath", json!("/other"))).unwrap_err(), "hooks.enabled");
+    assert_has(probe(Desk::new()).unwrap(), "takes the token");
+    assert_has(probe(Desk::new().with_hooks("hooksToken", json!("wrong-token"))).unwrap_err(), "401");
+    assert_has(probe(Desk::new().with_hooks("hooksPath", json!("/other"))).unwrap_err(), "hooks.enabled");
 }
 
 #[test]
@@ -274,7 +274,7 @@ fn the_operators_retry_starts_a_new_turn() {
     desk.notify(&["--key", "k", "hi"]);
     desk.rig.wait_for_ending("failed");
     desk.rig.run(&["queue", "retry", &desk.rig.records("queued")[0]["seq"].to_string()]).exits(0);
-    assert_has(&desk.rig.wait_for_ending("delivered"), &desk.gateway.runs()[1].id);
+    assert_has(desk.rig.wait_for_ending("delivered"), &desk.gateway.runs()[1].id);
 }
 
 #[test]

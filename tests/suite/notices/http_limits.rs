@@ -39,7 +39,7 @@ fn just_past_a_size_limit_the_refusal_names_it() {
     for (request, limit, statuses) in cases {
         let [within, past] = [limit, limit + 1].map(|size| raw(&address, &request(size)));
         assert_eq!([within.status, past.status], statuses, "{}", text(&within));
-        assert_has(&text(&past), &limit.to_string());
+        assert_has(text(&past), &limit.to_string());
     }
     assert_eq!(raw(&address, format!("{start}content-length: 300000000\r\n\r\n").as_bytes()).status, 413);
     assert_eq!(

@@ -105,9 +105,9 @@ fn a_question_past_a_limit_is_refused_by_name() {
         desk.question(with(within));
         let refused = desk.as_requester("/api/approvals", with(past));
         assert_eq!(refused.status, 400, "{member}");
-        assert_has(&text(&refused), why);
+        assert_has(text(&refused), why);
     }
-    assert_has(&text(&desk.as_requester("/api/approvals", json!({"titel": "t"}))), "titel");
+    assert_has(text(&desk.as_requester("/api/approvals", json!({"titel": "t"}))), "titel");
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_hooks_client_changes_only_its_base_url() {
     ] {
         let refused = desk.http(hook("k", body));
         assert_eq!((refused.status, &refused.json()["ok"]), (400, &json!(false)));
-        assert_has(&text(&refused), why);
+        assert_has(text(&refused), why);
     }
 }
 

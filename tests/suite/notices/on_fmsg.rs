@@ -45,17 +45,17 @@ fn an_approvers_reply_decides_and_no_model_sees_it() {
         let (asking, id) =
             ask(&post.rig, &["--title", "Where?", "--option", "eu=Europe", "--option", "us=America"]);
         let sent = &post.host.wait_for_sent(US, 1)[0];
-        assert_has(&sent.text(), "Reply to this message");
+        assert_has(sent.text(), "Reply to this message");
         assert!(!sent.no_reply);
         let reply = |parent, text| post.host.wait_for_reply(post.write_under(parent, OWNER, text));
         let refusal = reply(sent.id, "approve if the tests pass");
-        assert_has(&refusal.text(), "exactly one of: eu, us");
+        assert_has(refusal.text(), "exactly one of: eu, us");
         assert_eq!(
             reply(refusal.id, "Approve EU\r\n\r\n> quoted").text(),
             format!("Request {id} is approved: eu.")
         );
         assert_eq!((asking.wait(), &*post.rig.output("ask")), (0, "eu\n"));
-        assert_has(&reply(sent.id, "deny").text(), "already approved");
+        assert_has(reply(sent.id, "deny").text(), "already approved");
         assert_eq!(post.rig.records("decided")[0]["decision"]["by"], format!("{OWNER}, on fmsg"));
         assert!(post.rig.turns().is_empty());
     });
@@ -79,7 +79,7 @@ fn nobody_else_and_no_other_message_can_answer() {
         post.write_under(question.id, OWNER, "approve"),
     ];
     for mail in others.into_iter().chain([owners, guests]) {
-        assert_has(&post.host.wait_for_reply(mail).text(), "echo: approve");
+        assert_has(post.host.wait_for_reply(mail).text(), "echo: approve");
     }
     assert!(asking.exit_code().is_none() && post.rig.records("decided").is_empty());
 }

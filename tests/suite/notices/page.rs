@@ -50,7 +50,7 @@ fn only_a_signed_in_post_with_its_token_decides() {
         (format!("/approvals?approval={id}"), Session::open(&desk), Session::open(&desk));
     let approve = |token: &str| form(&target, &format!("do=approve&token={token}"));
     assert!(!text(&desk.http(Request::new("GET", &target))).contains("Private"));
-    assert_has(&session.get(&format!("{target}&do=approve&token={}", session.token)), "Private title");
+    assert_has(session.get(&format!("{target}&do=approve&token={}", session.token)), "Private title");
     let refused = [
         desk.http(approve(&session.token)),
         desk.http(approve(&session.token).with_bearer(REQUESTER)),
@@ -76,11 +76,11 @@ fn a_session_ends_on_sign_out_and_with_its_secret() {
     let _daemon = desk.rig.start();
     let (left, stayed) = (Session::open(&desk), Session::open(&desk));
     left.send(form("/approvals", &format!("do=sign-out&token={}", left.token)));
-    assert_has(&left.get("/approvals"), "<h1>Sign in");
-    assert_has(&stayed.get("/approvals"), "Nothing is waiting");
+    assert_has(left.get("/approvals"), "<h1>Sign in");
+    assert_has(stayed.get("/approvals"), "Nothing is waiting");
     desk.rig.configure(|config| config["approvals"]["secretHash"] = json!(generate_owner_secret().1));
     desk.rig.run(&["reload"]).exits(0);
-    assert_has(&stayed.get("/approvals"), "<h1>Sign in");
+    assert_has(stayed.get("/approvals"), "<h1>Sign in");
 }
 
 #[test]
