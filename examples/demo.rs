@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use fakes::ama2::{self, Backend, Mode, Post};
 use fakes::fmsg::{Generation, Host, Mail};
-use fakes::rig::{Rig, build_binary};
+use fakes::rig::{Rig, debug_binary};
 use fakes::wait::until;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ const ON_FMSG: [&str; 2] = ["Is the build green?", "And the backups?"];
 const ON_AMA2: &str = "Anything new?";
 
 fn main() {
-    let binary = build_binary();
+    let binary = debug_binary();
     let (host, backend) = (Host::start(Generation::New), Backend::start(ama2::Config::default()));
     let fmsg = json!({
         "apiUrl": host.url(),

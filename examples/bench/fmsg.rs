@@ -34,7 +34,8 @@ pub fn start(rig: &Rig) -> Process {
 pub fn on_a_slow_disk() {
     const FSYNC: Duration = Duration::from_millis(10);
     let host = Host::start(Generation::New);
-    let rig = crate::rig(settings(&host));
+    // A static binary takes no preloaded library. With this disk, the unoptimised one is hardly slower.
+    let rig = crate::rig_of(&fakes::rig::debug_binary(), settings(&host));
     fakes::shim::preload(&rig, &[("SHIM_SYNC_MICROS", &FSYNC.as_micros().to_string())]);
     let _running = (start(&rig), rig.echo(&[]));
     let time = timed(|| {

@@ -10,10 +10,11 @@ mod latency;
 mod redis;
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use fakes::rig::{Rig, build_binary};
+use fakes::rig::{Rig, static_binary};
 use serde_json::Value;
 
 const PARTS: &[(&str, fn())] = &[
@@ -26,9 +27,10 @@ const PARTS: &[(&str, fn())] = &[
     ("compaction", accepts::during_compaction),
     ("inbox", fmsg::large_inboxes_and_deep_threads),
     ("commands", commands::commands_and_routes),
+    ("gateway", on_the_real_gateway),
 ];
 
-static BINARY: LazyLock<PathBuf> = LazyLock::new(build_binary);
+static BINARY: LazyLock<PathBuf> = LazyLock::new(static_binary);
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).collect();
@@ -43,7 +45,21 @@ fn main() {
     }
 }
 
+/// The acceptance suite has the gateway, so it takes this figure.
+fn on_the_real_gateway() {
+    let mut suite = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/run"));
+    let output = suite.args(["2026.9.6", "speed"]).stderr(Stdio::inherit()).output().unwrap();
+    match String::from_utf8_lossy(&output.stdout).lines().find(|line| line.starts_with("| ")) {
+        Some(row) => println!("{row}"),
+        None => report::skipped("A turn on the real gateway", "`tests/gateway/run` did not get that far"),
+    }
+}
+
 /// A home with these channels, and no limit on guests' turns. Scratch homes are under `TMPDIR`.
 fn rig(channels: Value) -> Rig {
-    Rig::new(&*BINARY, serde_json::json!({"channels": channels, "maxGuestTurnsPerHour": 0}))
+    rig_of(&BINARY, channels)
+}
+
+fn rig_of(binary: &Path, channels: Value) -> Rig {
+    Rig::new(binary, serde_json::json!({"channels": channels, "maxGuestTurnsPerHour": 0}))
 }

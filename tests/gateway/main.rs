@@ -9,6 +9,7 @@ mod guests;
 mod lab;
 mod notices;
 mod operator;
+mod speed;
 mod turns;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -59,6 +60,8 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     operator::openclaw_removes_and_adds_a_channel,
 ];
 
+const ON_REQUEST: &[(&str, Scenario)] = scenarios![speed::a_turn_beside_the_gateways_own_call,];
+
 fn main() -> ExitCode {
     let shared = Arc::new(Mutex::new(None));
     let trial = |&(name, scenario): &(&str, Scenario)| {
@@ -80,6 +83,9 @@ fn main() -> ExitCode {
     };
     let mut arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     let words = arguments.filter.take().unwrap_or_default();
-    let chosen = SCENARIOS.iter().filter(|(name, _)| words.split(' ').any(|word| name.contains(word)));
+    let chosen = SCENARIOS
+        .iter()
+        .chain(ON_REQUEST.iter().filter(|_| words == "speed"))
+        .filter(|(name, _)| words.split(' ').any(|word| name.contains(word)));
     libtest_mimic::run(&arguments, chosen.map(trial).collect()).exit_code()
 }

@@ -13,7 +13,7 @@ use fakes::wait::within;
 use serde_json::{Value, json};
 
 pub use model::{Model, tool};
-pub use openclaw::{HOOKS_TOKEN, OpenClaw};
+pub use openclaw::{GATEWAY_TOKEN, HOOKS_TOKEN, OpenClaw};
 
 pub const AGENT: &str = "@agent@example.com";
 pub const OWNER: &str = "@owner@example.com";

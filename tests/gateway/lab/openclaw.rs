@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{PATIENCE, script};
 
+pub const GATEWAY_TOKEN: &str = "lab-gateway-token";
 pub const HOOKS_TOKEN: &str = "lab-hooks-token";
 
 pub struct OpenClaw {
@@ -123,7 +124,7 @@ impl OpenClaw {
                 "mode": "local",
                 "bind": "loopback",
                 "port": self.port,
-                "auth": {"mode": "token", "token": "lab-gateway-token"},
+                "auth": {"mode": "token", "token": GATEWAY_TOKEN},
                 "controlUi": {"enabled": false},
             },
             "hooks": {"enabled": true, "token": HOOKS_TOKEN},

@@ -21,7 +21,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use agent::Agent;
-pub use build::build_binary;
+pub use build::{debug_binary, static_binary};
 pub use process::Process;
 
 use crate::http::Ca;
