@@ -6,6 +6,10 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
+
+const ALLOCATE_AHEAD: u64 = 256 << 10;
+
 /// One directory.
 pub trait Disk: Send + Sync {
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
@@ -82,6 +86,12 @@ impl DiskFile for File {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        // A sync that has no blocks to allocate is about a sixth quicker. The file's size is not changed.
+        let (start, end) =
+            (offset.div_ceil(ALLOCATE_AHEAD), (offset + bytes.len() as u64).div_ceil(ALLOCATE_AHEAD));
+        if end > start {
+            let _ = fallocate(self, FallocateFlags::KEEP_SIZE, offset, end * ALLOCATE_AHEAD - offset);
+        }
         self.write_all_at(bytes, offset)
     }
 
@@ -94,7 +104,7 @@ impl DiskFile for File {
     }
 
     fn drop_cache(&self) {
-        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
+        let _ = fadvise(self, 0, None, Advice::DontNeed);
     }
 }
 
