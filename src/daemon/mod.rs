@@ -86,7 +86,7 @@ impl Daemon {
         let context =
             Context { office: office.clone(), switchboard: switchboard.clone(), dialler, home: home.clone() };
         open_channels(&settings, &context);
-        Watchdog::measure_disk(&office, settings.min_free_bytes);
+        Watchdog::measure_disk(&office, settings.limits.min_free_bytes);
 
         let (workers, turns, chores) = (Pool::new("worker"), link.clone(), context.clone());
         let writer = opened.start(move |effect| match effect {
@@ -119,7 +119,7 @@ impl Daemon {
                     let result = self.reload().inspect_err(|why| log::error!("the old config stays: {why}"));
                     let _ = done.send(result);
                 }
-                Err(_) => watchdog.tick(&self.services, self.settings.min_free_bytes),
+                Err(_) => watchdog.tick(&self.services, self.settings.limits.min_free_bytes),
             }
         }
     }

@@ -18,6 +18,8 @@ const FETCHES_AT_ONCE: usize = 8;
 const SETTLEMENTS_AT_ONCE: usize = 8;
 /// After this many failures a download settles for what it can get.
 const FULL_FETCH_TRIES: u32 = 4;
+/// In units of the least free disk, so that guests' files cannot close the door to everyone.
+const GUESTS_LEAVE_FREE: u64 = 8;
 const SETTLE_TRIES: u32 = 12;
 /// So that an outage does not fill the ledger with reasons.
 const DELAYS_RECORDED: u32 = 3;
@@ -32,11 +34,19 @@ pub struct ChoreOrder {
 #[derive(Clone, Debug)]
 pub enum Task {
     /// Answer with [`Engine::fetched`].
-    Fetch { make_do: bool },
+    Fetch(Fetching),
     /// Answer with [`Engine::sent`].
     Send(Position),
     /// Answer with [`Engine::settled`].
     Settle { fetched: Option<Seq>, ending: Ending },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fetching {
+    /// It has failed so often that it should leave out what it can.
+    pub make_do: bool,
+    /// A file that would leave less room than this on the disk is left out.
+    pub leave_free: u64,
 }
 
 #[derive(Default)]
@@ -198,7 +208,17 @@ impl Engine {
             return None;
         }
         let task = match chore {
-            Chore::Fetch => Task::Fetch { make_do: self.failures(entry) >= FULL_FETCH_TRIES },
+            Chore::Fetch => {
+                let (owner, _) = self.state.authority(self.state.inbound.get(&entry)?);
+                Task::Fetch(Fetching {
+                    make_do: self.failures(entry) >= FULL_FETCH_TRIES,
+                    leave_free: if owner {
+                        0
+                    } else {
+                        self.state.limits.min_free_bytes.saturating_mul(GUESTS_LEAVE_FREE)
+                    },
+                })
+            }
             Chore::Send => {
                 let position =
                     Position { saved_ahead: self.chores.openings.remove(&entry), ..self.position(entry)? };

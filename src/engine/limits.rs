@@ -29,6 +29,8 @@ pub struct Limits {
     pub history: usize,
     /// How much must have become needless before the ledger is compacted.
     pub compact_after: usize,
+    /// Below this much free disk, on top of the ledger's own size, no new work is taken.
+    pub min_free_bytes: u64,
     /// Who may answer an approval by mail, as `channel:address` in small letters.
     pub approvers: Vec<String>,
     /// The configured channels. Entries of any other wait.
@@ -50,6 +52,7 @@ impl Default for Limits {
             keep_bodies: DAY,
             history: 10_000,
             compact_after: 5_000,
+            min_free_bytes: 32 << 20,
             approvers: Vec::new(),
             channels: BTreeMap::new(),
         }

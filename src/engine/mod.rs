@@ -21,7 +21,7 @@ mod turns;
 
 pub use admission::{Admission, Arrival, Prior};
 pub use approvals::{Answer, ApprovalState, MOST_PENDING};
-pub use chores::{ChoreOrder, Task};
+pub use chores::{ChoreOrder, Fetching, Task};
 pub use compaction::Compaction;
 pub use limits::{ChannelLimits, CircuitLimits, DAY, HOUR, Limits, MINUTE, SECOND};
 pub use operator::Original;

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{Message, Notice, Office, Sending, Switchboard};
 use crate::config::{Block, ConfigError, Home};
-use crate::engine::{Body, ChannelLimits, DAY, Ending, EntryId, Letter, Mail, Outcome, TurnOrder};
+use crate::engine::{Body, ChannelLimits, DAY, Ending, EntryId, Fetching, Letter, Mail, Outcome, TurnOrder};
 use crate::failure::Failure;
 use crate::net::Dialler;
 use crate::redact::Secret;
@@ -96,8 +96,8 @@ pub trait Channel: Any + Send + Sync {
     /// Sends the letter's next part, such that a repeat after any failure or crash leaves one copy. Blocks.
     fn send(&self, sending: &mut Sending) -> Result<Fate, Failure>;
 
-    /// Completes the body of mail that is `incomplete`. If it must `make_do`, it leaves out what it can. Blocks.
-    fn fetch(&self, _mail: &Mail, _make_do: bool) -> Result<Body, Failure> {
+    /// Completes the body of mail that is `incomplete`. Blocks.
+    fn fetch(&self, _mail: &Mail, _how: Fetching) -> Result<Body, Failure> {
         Err(takes_no_mail())
     }
 

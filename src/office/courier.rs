@@ -16,8 +16,8 @@ pub fn run(order: ChoreOrder, office: &Office, switchboard: &Switchboard) {
     let ChoreOrder { entry, channel, task } = order;
     let channel = switchboard.channel(&channel);
     match task {
-        Task::Fetch { make_do } => {
-            let body = channel.and_then(|channel| channel.fetch(&office.mail(entry, None)?, make_do));
+        Task::Fetch(how) => {
+            let body = channel.and_then(|channel| channel.fetch(&office.mail(entry, None)?, how));
             let permit = office.reserve(body.as_ref().map_or(0, |body| body.text.len()));
             office.post_then(permit, move |engine| engine.fetched(entry, body), drop);
         }

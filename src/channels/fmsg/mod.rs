@@ -23,7 +23,7 @@ pub use inbound::{CatchUp, Depth};
 pub use settings::{Access, Settings, VARIABLES};
 
 use super::dialling::Line;
-use crate::engine::{Body, Ending, EntryId, Letter, Mail, Outcome};
+use crate::engine::{Body, Ending, EntryId, Fetching, Letter, Mail, Outcome};
 use crate::failure::Failure;
 use crate::net::{Backoff, Http};
 use crate::office::{
@@ -181,8 +181,8 @@ impl Channel for Fmsg {
         self.send_part(sending).inspect_err(|failure| self.remember_error(sending.entry, &failure.message))
     }
 
-    fn fetch(&self, mail: &Mail, make_do: bool) -> Result<Body, Failure> {
-        self.complete(mail, make_do)
+    fn fetch(&self, mail: &Mail, how: Fetching) -> Result<Body, Failure> {
+        self.complete(mail, how)
     }
 
     fn brief(&self, turn: &Turn) -> Result<Brief, Failure> {

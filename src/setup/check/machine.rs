@@ -48,7 +48,8 @@ pub fn disk(report: &mut Report, home: &Home, settings: &Settings) {
     let Some(disk) = home.dir().ancestors().find_map(|dir| statvfs(dir).ok()) else { return };
     let free = disk.f_bavail.saturating_mul(disk.f_frsize);
     // As the daemon reckons it: compaction needs room for a second ledger.
-    let needed = settings.min_free_bytes + fs::metadata(home.ledger()).map_or(0, |ledger| ledger.len());
+    let needed =
+        settings.limits.min_free_bytes + fs::metadata(home.ledger()).map_or(0, |ledger| ledger.len());
     let message = format!("{} MiB free; below {} MiB no new mail is taken", free >> 20, needed >> 20);
     let fix = "free some space, or run `clawpost ledger compact`";
     match free {

@@ -151,3 +151,17 @@ fn a_kill_in_an_upload_repeats_it_and_leaves_no_litter() {
         (1, &b"contents"[..], 1)
     );
 }
+
+#[test]
+fn guests_files_leave_room_on_the_disk_for_everyone_else() {
+    let post = Post::newer();
+    let disk = rustix::fs::statvfs(post.rig.home()).unwrap();
+    let post = post.with_top("ledger", json!({"minFreeBytes": disk.f_bavail * disk.f_frsize / 3}));
+    let (_daemon, mut agent) = post.start_with_agent();
+    for (from, files) in [(ALICE, 0), (OWNER, 1)] {
+        post.host.post(Mail::new(from, US, "see").attach("a.txt", "x"));
+        let turn = agent.turn();
+        assert_eq!(turn["files"].as_array().unwrap().len(), files);
+        assert_eq!(text_of(&turn["prompt"]).contains("no room"), files == 0);
+    }
+}

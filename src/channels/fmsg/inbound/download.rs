@@ -4,7 +4,7 @@
 use super::detail::{Ancestor, Detail, Missing};
 use crate::channels::fmsg::wire::Id;
 use crate::channels::fmsg::{Fmsg, address, outbound::legal_filename};
-use crate::engine::{Body, Mail, StoredFile};
+use crate::engine::{Body, Fetching, Mail, StoredFile};
 use crate::failure::Failure;
 use crate::ledger::Staged;
 use crate::office::{MAX_FILES, Message, media_type_of};
@@ -19,7 +19,7 @@ const ANCESTOR_TOPIC: usize = 200;
 const ALL_ANCESTORS: usize = 8000;
 
 impl Fmsg {
-    pub(in crate::channels::fmsg) fn complete(&self, mail: &Mail, make_do: bool) -> Result<Body, Failure> {
+    pub(in crate::channels::fmsg) fn complete(&self, mail: &Mail, how: Fetching) -> Result<Body, Failure> {
         let mut detail = Detail::of(mail)?;
         if !address::same(&detail.account, &self.account()?.address) {
             return Err(Failure::refused(format!(
@@ -30,7 +30,7 @@ impl Fmsg {
         let mut text = mail.body.as_ref().map(|body| body.text.clone()).unwrap_or_default();
         let Some(wanted) = detail.to_fetch.take() else { return Ok(detail.into_body(text, Vec::new())) };
         // An outage is waited out. Only what a host that answers keeps failing at is given up.
-        let gives_up = |failure: &Failure| failure.is_final() || (make_do && !failure.unsent);
+        let gives_up = |failure: &Failure| failure.is_final() || (how.make_do && !failure.unsent);
         let mut files: Vec<_> =
             wanted.attachments.iter().map(|file| (Some(&*file.filename), None, file.size)).collect();
         let mut missing = Vec::new();
@@ -64,7 +64,7 @@ impl Fmsg {
         for (index, (attachment, kind, size)) in files.into_iter().enumerate().take(10 * MAX_FILES) {
             let name = attachment.unwrap_or("message body");
             let downloaded = match index {
-                ..MAX_FILES => self.download(detail.id, attachment, size),
+                ..MAX_FILES => self.download(detail.id, attachment, size, how.leave_free),
                 _ => Err(Message::too_many_files()),
             };
             match downloaded {
@@ -92,12 +92,17 @@ impl Fmsg {
         id: Id,
         attachment: Option<&str>,
         size: u64,
+        leave_free: u64,
     ) -> Result<(Staged, Option<String>), Failure> {
         let limit = self.settings().media_max;
         if size > limit {
             return Err(Failure::invalid(Message::too_large(limit)));
         }
-        let mut file = self.context.office.files().stage().map_err(cannot_store)?;
+        let files = self.context.office.files();
+        if leave_free > 0 && files.free_bytes().is_ok_and(|free| free.saturating_sub(size) < leave_free) {
+            return Err(Failure::refused("the disk has no room for more files from guests"));
+        }
+        let mut file = files.stage().map_err(cannot_store)?;
         let response = self.api.download(id, attachment, size)?;
         let kind = response.header("content-type").map(|kind| one_line(kind, 200));
         response.copy_to(&mut file, limit)?;
