@@ -27,6 +27,9 @@ pub fn commands_and_routes() {
         deliver(Until(&mut socket, ACCEPTED), 0..waiting, 500, 256);
         let mut times = routes(&hose.rig, &secret);
         times.extend(commands(&hose.rig));
+        // The hose would leave the close frame unanswered.
+        drop(socket);
+        times.push(("stop".into(), timed(|| drop(hose.rig.run(&["stop"]).exits(0)))));
         times
     });
     for ((what, short), (_, long)) in short.into_iter().zip(long) {
@@ -54,9 +57,7 @@ fn commands(rig: &Rig) -> Vec<(String, Duration)> {
         let time = median_of(RUNS, || timed(|| drop(rig.run(args).exits((args == ["status"]).into()))));
         (args.join(" ").replace(&entry, "ID").replace(" hello", ""), time)
     };
-    let mut times = commands.map(time).to_vec();
-    times.push(("stop".into(), timed(|| drop(rig.run(&["stop"]).exits(0)))));
-    times
+    commands.map(time).to_vec()
 }
 
 fn routes(rig: &Rig, secret: &str) -> Vec<(String, Duration)> {

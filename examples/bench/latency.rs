@@ -31,8 +31,7 @@ pub fn against_the_floor() {
     let (plain, bare, ca) = (Host::start(Generation::New), Host::start(Generation::New), Ca::loopback());
     let secure = Host::serve_tls(Core::new(Generation::New), &ca);
     let (rig, secure_rig) = (crate::rig(settings(&plain)), crate::rig(settings(&secure)));
-    std::fs::write(secure_rig.scratch("ca.pem"), ca.pem()).unwrap();
-    secure_rig.configure(|config| config["caFile"] = json!(secure_rig.scratch("ca.pem")));
+    secure_rig.trust(&ca);
     let _running = [&rig, &secure_rig].map(|rig| (start(rig), rig.echo(&[])));
     bare_fmsg_client(&bare);
     let [ours, floor, over_tls] = sample([&plain, &bare, &secure], ask_fmsg);

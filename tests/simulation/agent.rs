@@ -43,6 +43,10 @@ struct Link {
 }
 
 impl Agent {
+    pub fn drop_link(&self) {
+        self.link.set(None);
+    }
+
     pub fn connect(process: &Arc<Process>, delay: Millis) {
         process.after(delay, |process| {
             let agent = &process.world.agent;

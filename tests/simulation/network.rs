@@ -47,6 +47,10 @@ impl Socket {
 }
 
 impl<P: Peer> Remote<P> {
+    pub fn drop_sockets(&self) {
+        self.sockets.set(BTreeMap::new());
+    }
+
     pub fn new(time: &Timeline, core: P) -> Arc<Self> {
         let (down_until, alarm, sockets) = Default::default();
         let (core, trouble) = (Slot::new(core), time.pick(&[0, 5, 15, 35]));

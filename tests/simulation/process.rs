@@ -32,6 +32,13 @@ pub struct Process {
     writer_is_due: Slot<bool>,
 }
 
+impl Drop for Process {
+    /// A channel holds the switchboard that holds it.
+    fn drop(&mut self) {
+        self.switchboard.all().keys().for_each(|name| self.switchboard.unplug(name));
+    }
+}
+
 impl Process {
     pub fn start(world: &Arc<World>) -> Result<Arc<Self>, Error> {
         let (disk, limits) = (world.drive.mount(), world.settings.limits.clone());

@@ -66,6 +66,7 @@ fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> (Result<Tally, St
     let result = catch_unwind(AssertUnwindSafe(|| {
         let world = World::new(time.clone(), sabotage);
         world.run();
+        world.end();
         world.tally.set(Tally::new())
     }));
     let why = |panic: Box<dyn std::any::Any + Send>| {

@@ -104,6 +104,14 @@ impl World {
         })
     }
 
+    /// Lets go of all that points back at the world, or a long run would keep every world.
+    pub fn end(&self) {
+        self.process.set(None);
+        self.agent.drop_link();
+        self.fmsg.remote.drop_sockets();
+        self.ama2.remote.drop_sockets();
+    }
+
     /// Panics if a promise is broken.
     pub fn run(self: &Arc<Self>) {
         let time = &self.time;
