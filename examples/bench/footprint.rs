@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fakes::ama2::{self, Backend, Mode};
 use fakes::fmsg::{Generation, Host, Mail};
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::fmsg::{PEER, US, settings, start};
 use crate::hose::{ACCEPTED, COMPLETED, Hose, Until, deliver};
-use crate::report::{self, Target, median_of, timed};
+use crate::report::{self, Target, median_of};
 
 const IDLE: Duration = Duration::from_secs(60);
 
@@ -77,17 +77,16 @@ pub fn after_a_million() {
         let peak = mebibytes(&daemon, "VmHWM");
         // Idle workers leave after 20 s.
         sleep(Duration::from_secs(25));
+        let resident = daemon.figure("VmRSS") << 10;
         let handles = [
             daemon.figure("Threads"),
             fs::read_dir(format!("/proc/{}/fd", daemon.id())).unwrap().count() as u64,
         ];
         daemon.kill();
-        let mut resident = 0;
         let start = median_of(5, || {
-            let mut running = None;
-            let time = timed(|| running = Some(hose.start()));
-            resident = running.unwrap().0.figure("VmRSS") << 10;
-            time
+            let began = Instant::now();
+            let _running = hose.start();
+            began.elapsed()
         });
         (rate, peak, handles, start, [resident, hose.rig.ledger_path().metadata().unwrap().len()])
     });

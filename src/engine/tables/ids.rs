@@ -2,6 +2,7 @@
 //! Neighbouring ids take a byte or two each, and hashes about seven. Blocks load without being unpacked.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -12,12 +13,13 @@ const SPLIT_AT_BYTES: usize = 512;
 #[derive(Clone, Default)]
 pub struct IdSet {
     /// By first id. A block holds the gaps from zero, so the first gap is that id.
-    blocks: BTreeMap<u64, Box<[u8]>>,
+    /// Compaction shares the blocks, where a copy would double the set.
+    blocks: BTreeMap<u64, Arc<[u8]>>,
     len: u64,
 }
 
 #[derive(Clone, Debug)]
-pub struct IdBlock(Box<[u8]>);
+pub struct IdBlock(Arc<[u8]>);
 
 impl IdSet {
     pub fn count(&self) -> u64 {
@@ -73,7 +75,7 @@ impl IdSet {
     }
 }
 
-fn pack(ids: &[u64]) -> Box<[u8]> {
+fn pack(ids: &[u64]) -> Arc<[u8]> {
     let (mut bytes, mut previous) = (Vec::with_capacity(SPLIT_AT_BYTES + 32), 0);
     for id in ids {
         let mut gap = id - std::mem::replace(&mut previous, *id);
