@@ -6,6 +6,7 @@ use std::process::Command;
 
 use fakes::ama2::Stage;
 use fakes::shim;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use super::*;
 
@@ -32,8 +33,15 @@ fn so_it_is_on_a_disk_that_is_really_full() {
     assert!(mount.unwrap().success());
     let mounted = Mount(home.clone());
     fs::write(home.join("config.json"), config).unwrap();
-    let _world = fill_and_free(world, |_, full| match full {
-        true => _ = fs::File::create(home.join("filler")).unwrap().write_all(&[0; 3 << 20]).unwrap_err(),
+    let _world = fill_and_free(world, |world, full| match full {
+        true => {
+            // The ledger holds some room beyond its end. Take that too, but for a line that may be on its way.
+            let ledger = fs::File::options().write(true).open(world.rig.ledger_path()).unwrap();
+            let beyond = (ledger.metadata().unwrap().len() + 256).next_multiple_of(4096);
+            fallocate(&ledger, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, beyond, 1 << 20)
+                .unwrap();
+            fs::File::create(home.join("filler")).unwrap().write_all(&[0; 3 << 20]).unwrap_err();
+        }
         false => fs::remove_file(home.join("filler")).unwrap(),
     });
     drop(mounted);
