@@ -1,32 +1,60 @@
 //! Reads entries straight from the ledger file, so that a daemon may or may not be running.
 
+use std::io;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::Serialize;
 
 use super::offline::require_ledger;
 use crate::config::Home;
 use crate::daemon::Settings;
 use crate::engine::{Engine, EntryId, Record, Standing};
-use crate::exit::Exit;
-use crate::ledger::{self, Line, OsDisk};
+use crate::exit::{self, Exit};
+use crate::ledger::{self, Line, OsDisk, Reader, Seq};
 use crate::office::wall_time;
 
-/// The state that the ledger adds up to. `visit` sees each record on the way.
-pub fn replay(home: &Home, mut visit: impl FnMut(&Line, Record)) -> Result<Engine, Exit> {
-    // A config that cannot be read must not hide the queue.
-    let mut engine = Engine::new(Settings::load_limits(home).unwrap_or_default(), wall_time());
-    scan(home, |line| engine.replay(line).map(|record| visit(line, record)))?;
-    Ok(engine)
+/// The state that the ledger adds up to, and the way back to each entry's records.
+pub struct Entries {
+    pub engine: Engine,
+    reader: Reader,
+    /// Each record that is about an entry, in order.
+    records: Vec<(Seq, EntryId)>,
 }
 
-/// Gives `visit` each record that is about an entry.
-pub fn each_record(home: &Home, mut visit: impl FnMut(EntryId, &Line, Record)) -> Result<(), Exit> {
-    scan(home, |line| {
-        let record = Record::parse(line)?;
-        if let Some(entry) = record.entry(line.seq) {
-            visit(entry, line, record);
-        }
-        Ok(())
-    })
+impl Entries {
+    /// Reads the ledger once. `visit` sees each record on the way, mail without its body.
+    pub fn replay(home: &Home, mut visit: impl FnMut(&Line, Record)) -> Result<Self, Exit> {
+        require_ledger(home)?;
+        // A config that cannot be read must not hide the queue.
+        let mut engine = Engine::new(Settings::load_limits(home).unwrap_or_default(), wall_time());
+        let (mut records, mut shortened) = (Vec::new(), Vec::new());
+        let reader = ledger::scan_to_read(&OsDisk::read_only(home.dir()), |line| {
+            let mut line = line.clone();
+            line.record = without_body(line.record, &mut shortened);
+            let record = engine.replay(&line)?;
+            records.extend(record.entry(line.seq).map(|entry| (line.seq, entry)));
+            visit(&line, record);
+            Ok(())
+        })?;
+        Ok(Self { engine, reader, records })
+    }
+
+    /// Reads the records of the `wanted` entries again, whole and in order.
+    pub fn read_back(
+        &self,
+        wanted: impl Fn(EntryId) -> bool,
+        mut visit: impl FnMut(EntryId, &Line, Record),
+    ) -> Result<(), Exit> {
+        let read = |&(seq, entry): &(Seq, EntryId)| {
+            self.reader.read(seq, |line| {
+                visit(entry, line, Record::parse(line).map_err(io::Error::other)?);
+                Ok(())
+            })
+        };
+        let mut records = self.records.iter().filter(|(_, entry)| wanted(*entry));
+        records.try_for_each(read).map_err(Exit::cannot(exit::DISK, "read the ledger"))
+    }
 }
 
 /// Where an entry stands, in one word.
@@ -105,8 +133,35 @@ impl std::fmt::Display for Peer {
     }
 }
 
-fn scan(home: &Home, visit: impl FnMut(&Line) -> Result<(), String>) -> Result<(), Exit> {
-    require_ledger(home)?;
-    ledger::scan(&OsDisk::read_only(home.dir()), visit)?;
-    Ok(())
+/// Most of a long ledger is the bodies of mail. A body is its record's last member, and JSON text cannot hold its
+/// opening unescaped, so it can be cut off unread.
+fn without_body<'a>(record: &'a [u8], shortened: &'a mut Vec<u8>) -> &'a [u8] {
+    static BODY: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#","body":{"#));
+    let Some(body) = record.starts_with(br#"{"received":"#).then(|| BODY.find(record)).flatten() else {
+        return record;
+    };
+    shortened.clear();
+    shortened.extend_from_slice(&record[..body]);
+    shortened.extend_from_slice(b"}}");
+    shortened
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mail_loses_its_body_and_nothing_else() {
+        let stored = serde_json::json!({"received": {
+            "channel": "c", "reference": r#","body":{"#, "key": {"set": "s", "id": 1}, "conversation": "c,",
+            "sender": {"id": "body"}, "thread": {"branch": "b", "root": "r"}, "incomplete": true, "detached": true,
+            "redelivered": true, "retryOf": 1, "ending": {"outcome": "failed"}, "body": {"detail": {"a": 1, "body": {}}},
+        }});
+        let record: Record = serde_json::from_str(&stored.to_string()).unwrap();
+        let whole = serde_json::to_vec(&record).unwrap();
+        assert_eq!(
+            without_body(&whole, &mut Vec::new()),
+            serde_json::to_vec(&record.without_bodies()).unwrap()
+        );
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::entries::{Heading, each_record, replay, state};
+use super::entries::{Entries, Heading, state};
 use super::output::{say, say_json, say_table};
 use crate::config::Home;
 use crate::engine::{Ending, EntryId, Record};
@@ -80,7 +80,7 @@ impl Args {
         let id = self.id.trim();
         let (channel, message) = id.split_once(':').map_or((None, id), |(channel, id)| (Some(channel), id));
         let (mut parents, mut named, mut elsewhere) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
-        let engine = replay(home, |line, record| {
+        let entries = Entries::replay(home, |line, record| {
             if let Some(heading) = Heading::of(line, &record) {
                 parents.extend(parent(&heading).map(|parent| (heading.entry, parent)));
                 if channel.is_some_and(|channel| !channel.eq_ignore_ascii_case(&heading.channel)) {
@@ -98,10 +98,10 @@ impl Args {
             }
         })?;
         let first = |entry| std::iter::successors(Some(entry), |entry| parents.get(entry).copied()).last();
-        let mut stories: BTreeMap<_, _> =
-            named.into_iter().map(|entry| (first(entry), Story::default())).collect();
-        each_record(home, |entry, line, record| {
-            let Some(story) = stories.get_mut(&first(entry)) else { return };
+        let wanted: BTreeSet<_> = named.into_iter().map(first).collect();
+        let (mut stories, is_wanted) = (BTreeMap::<_, Story>::new(), |entry| wanted.contains(&first(entry)));
+        entries.read_back(is_wanted, |entry, line, record| {
+            let story = stories.entry(first(entry)).or_default();
             let heading = Heading::of(line, &record);
             let text = self.text.then(|| text(&record)).flatten().map(|text| redact(&text).into_owned());
             let mut add =
@@ -114,9 +114,8 @@ impl Args {
             {
                 add(("ended", outcome(ending)), None);
             }
-            story
-                .entries
-                .extend(heading.map(|heading| Entry { heading, state: engine.standing(entry).map(state) }));
+            let state = entries.engine.standing(entry).map(state);
+            story.entries.extend(heading.map(|heading| Entry { heading, state }));
         })?;
         Ok(stories.into_values().collect())
     }

@@ -18,7 +18,7 @@ pub(super) const OPENING: &[u8] = br#"{"seq":"#;
 
 const CLOSING_LEN: usize = r#","crc":"00000000"}"#.len() + 1;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Line<'a> {
     pub seq: Seq,
     pub at: Millis,

@@ -22,7 +22,7 @@ pub use lock::Lock;
 pub use reader::Reader;
 pub use repair::{Repaired, repair};
 pub use rewrite::{Keep, Rewrite};
-pub use scan::{Scanned, scan};
+pub use scan::{Scanned, scan, scan_to_read};
 
 use disk::sync_or_forget;
 use line::Appender;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::disk::{Disk, DiskFile, Span};
 use super::line::{ANY_HEADER, HEADER, SEAL};
-use super::reader::{Mark, Marks};
+use super::reader::{Mark, Marks, Reader};
 use super::{Error, FILE, Line, MAX_LINE, Seq, failed};
 
 /// The sound part of a file.
@@ -24,6 +24,16 @@ pub struct Scanned {
 /// Safe beside a running writer.
 pub fn scan(disk: &dyn Disk, visit: impl FnMut(&Line) -> Result<(), String>) -> Result<Scanned, Error> {
     scan_file(disk, &*disk.open(FILE).map_err(failed("open"))?, visit)
+}
+
+/// As [`scan`], for a caller that will come back to some records. It keeps this file, even if compaction replaces it.
+pub fn scan_to_read(
+    disk: &dyn Disk,
+    visit: impl FnMut(&Line) -> Result<(), String>,
+) -> Result<Reader, Error> {
+    let file = disk.open(FILE).map_err(failed("open"))?;
+    let Scanned { marks, bytes, .. } = scan_file(disk, &*file, visit)?;
+    Ok(Reader::new(file, marks, bytes))
 }
 
 pub(super) fn scan_file(

@@ -60,7 +60,8 @@ impl Chosen {
             let uncertain = matches!(standing, Standing::Ended { outcome: Outcome::Uncertain, .. });
             uncertain && action == Action::Retry && self.filter.state.is_none()
         };
-        let troubled = self.filter.find(home)?.into_iter().filter(|(_, standing)| needs_attention(*standing));
+        let troubled =
+            self.filter.find(home)?.1.into_iter().filter(|(_, standing)| needs_attention(*standing));
         let (risky, chosen): (Vec<_>, Vec<_>) = troubled.partition(|(_, standing)| is_risky(*standing));
         if !risky.is_empty() {
             remark(format_args!(

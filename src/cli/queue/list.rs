@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Filter, needs_attention};
 use crate::api::control::Client;
-use crate::cli::entries::{Heading, each_record, state};
+use crate::cli::entries::{Entries, Heading, state};
 use crate::cli::output::{remark, say, say_json, say_table};
 use crate::config::Home;
 use crate::engine::{EntryId, Record, Standing};
@@ -43,15 +43,7 @@ struct Row {
 
 impl List {
     pub fn run(self, home: &Home) -> Result<(), Exit> {
-        let mut found = if has_ledger(home)? { self.filter.find(home)? } else { Vec::new() };
-        found.retain(|(_, standing)| self.all || self.filter.state.is_some() || !is_settled(*standing));
-        // Under a limit, trouble comes first, then what has waited longest, then what ended last.
-        found.sort_by_key(|&(entry, standing)| {
-            (!needs_attention(standing), if is_settled(standing) { EntryId::MAX - entry } else { entry })
-        });
-        let total = found.len();
-        found.truncate(self.limit.unwrap_or(if self.json { total } else { 100 }));
-        let rows = describe(home, found.into_iter().collect())?;
+        let (rows, total) = if has_ledger(home)? { self.rows(home)? } else { Default::default() };
         if self.json {
             say_json(&rows);
         } else if total == 0 {
@@ -70,6 +62,19 @@ impl List {
         }
         Ok(())
     }
+
+    /// Also gives how many there would be without a limit.
+    fn rows(&self, home: &Home) -> Result<(Vec<Row>, usize), Exit> {
+        let (entries, mut found) = self.filter.find(home)?;
+        found.retain(|(_, standing)| self.all || self.filter.state.is_some() || !is_settled(*standing));
+        // Under a limit, trouble comes first, then what has waited longest, then what ended last.
+        found.sort_by_key(|&(entry, standing)| {
+            (!needs_attention(standing), if is_settled(standing) { EntryId::MAX - entry } else { entry })
+        });
+        let total = found.len();
+        found.truncate(self.limit.unwrap_or(if self.json { total } else { 100 }));
+        Ok((describe(&entries, &found.into_iter().collect())?, total))
+    }
 }
 
 /// What no record says.
@@ -85,14 +90,12 @@ fn is_settled(standing: Standing) -> bool {
     matches!(standing, Standing::Ended { needs_attention: false, .. })
 }
 
-/// A second pass, so that only the entries to show are held in memory.
-fn describe(home: &Home, wanted: BTreeMap<EntryId, Standing>) -> Result<Vec<Row>, Exit> {
+/// The records are read again, so that only the entries to show are held in memory.
+fn describe(entries: &Entries, wanted: &BTreeMap<EntryId, Standing>) -> Result<Vec<Row>, Exit> {
     let mut rows: Vec<Row> = Vec::with_capacity(wanted.len());
-    if wanted.is_empty() {
-        return Ok(rows);
-    }
-    each_record(home, |entry, line, record| {
-        let Some(&standing) = wanted.get(&entry) else { return };
+    let is_wanted = |entry| wanted.contains_key(&entry);
+    entries.read_back(is_wanted, |entry, line, record| {
+        let standing = wanted[&entry];
         rows.extend(Heading::of(line, &record).map(|heading| Row {
             heading,
             state: state(standing),

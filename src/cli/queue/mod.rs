@@ -3,7 +3,7 @@
 mod change;
 mod list;
 
-use super::entries::{Heading, replay, state};
+use super::entries::{Entries, Heading, state};
 use crate::config::Home;
 use crate::engine::{EntryId, Standing};
 use crate::exit::Exit;
@@ -79,19 +79,21 @@ impl Args {
 }
 
 impl Filter {
-    /// The listed entries that pass, oldest first.
-    fn find(&self, home: &Home) -> Result<Vec<(EntryId, Standing)>, Exit> {
+    /// The ledger, and those of its listed entries that pass, oldest first.
+    fn find(&self, home: &Home) -> Result<(Entries, Vec<(EntryId, Standing)>), Exit> {
         let passes = |wanted: &Option<String>, found: &str| {
             wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(found))
         };
-        let mut entries = Vec::new();
-        let engine = replay(home, |line, record| {
+        let mut on_channel = Vec::new();
+        let entries = Entries::replay(home, |line, record| {
             let heading =
                 Heading::of(line, &record).filter(|heading| passes(&self.channel, &heading.channel));
-            entries.extend(heading.map(|heading| heading.entry));
+            on_channel.extend(heading.map(|heading| heading.entry));
         })?;
-        let standings = entries.into_iter().filter_map(|entry| Some((entry, engine.standing(entry)?)));
-        Ok(standings.filter(|(_, standing)| passes(&self.state, &state(*standing))).collect())
+        let standings =
+            on_channel.into_iter().filter_map(|entry| Some((entry, entries.engine.standing(entry)?)));
+        let found = standings.filter(|(_, standing)| passes(&self.state, &state(*standing))).collect();
+        Ok((entries, found))
     }
 }
 
