@@ -26,18 +26,18 @@ pub struct ApiSettings {
 }
 
 impl ApiSettings {
-    pub fn read(root: &mut Block) -> Result<Self, ConfigError> {
+    /// `approver` gives the name by which a channel knows someone who may answer.
+    pub fn read(root: &mut Block, approver: fn(&str) -> Result<String, String>) -> Result<Self, ConfigError> {
         let (mut notices, mut approvals) = (root.block("notices")?, root.block("approvals")?);
         let mut http = root.block("http")?;
         let public_url = http.parsed("publicUrl", Url::parse)?.map(|url| url.for_http());
         let page = public_url.as_ref().map(|url| url.join("/approvals?approval={approvalId}"));
-        let approvers = approvals.list("approvers")?.unwrap_or_default();
+        let approvers: Result<_, _> =
+            approvals.list("approvers")?.iter().flatten().map(|name| approver(name)).collect();
         let settings = Self {
             route: notices.text("route")?,
             secret_hash: approvals.parsed("secretHash", SecretHash::parse)?,
-            approvers: (approvers.iter().map(|name| approver(name)).collect::<Option<_>>()).ok_or_else(
-                || approvals.invalid("approvers", "must list fmsg addresses, such as fmsg:@me@example.com"),
-            )?,
+            approvers: approvers.map_err(|why| approvals.invalid("approvers", why))?,
             link: (approvals.parsed("approvalUrl", LinkTemplate::parse)?)
                 .or_else(|| LinkTemplate::parse(&page?).ok()),
             listen: http.parsed("listen", listen_address)?,
@@ -75,13 +75,6 @@ fn token(block: &mut Block, key: &str) -> Result<Option<Secret>, ConfigError> {
         }
         token => Ok(token),
     }
-}
-
-fn approver(name: &str) -> Option<String> {
-    let name = name.to_lowercase();
-    let address = name.strip_prefix("fmsg:").unwrap_or(&name).trim();
-    let (user, host) = address.strip_prefix('@')?.split_once('@')?;
-    (!user.is_empty() && !host.is_empty() && !address.contains(['*', ' '])).then(|| format!("fmsg:{address}"))
 }
 
 /// A bare port is on loopback.

@@ -47,20 +47,14 @@ impl Settings {
 
     pub fn read(source: &Source, home: &Home) -> Result<Self, ConfigError> {
         let mut root = source.root();
-        let (mut configured, mut channels) = (root.block("channels")?, BTreeMap::new());
-        for kind in channels::KINDS {
-            channels.extend(
-                (kind.read)(&mut configured.block(kind.name)?)?.map(|settings| (kind.name, settings)),
-            );
-        }
-        configured.finish()?;
+        let channels = channels::read(&mut root.block("channels")?)?;
         // Only `setup`, `remove` and `check` use it.
         root.path("openclawCommand")?;
         let mut ledger = root.block("ledger")?;
         let mut limits = read_limits(&mut root, &mut ledger)?;
         limits.channels =
             channels.iter().map(|(name, settings)| (name.to_string(), settings.limits())).collect();
-        let api = Arc::new(ApiSettings::read(&mut root)?);
+        let api = Arc::new(ApiSettings::read(&mut root, channels::approver)?);
         limits.approvers.clone_from(&api.approvers);
         let settings = Self {
             limits,

@@ -20,6 +20,13 @@ pub fn target(text: &str) -> Result<String, Failure> {
     parse(text).map_err(|why| Failure::invalid(format!("the recipient {:?} {why}", one_line(text, 80))))
 }
 
+/// An entry of `approvals.approvers`, as the engine knows that sender.
+pub fn approver(text: &str) -> Result<String, String> {
+    let address = parse(text).ok().filter(|address| !address.contains('*'));
+    let address = address.ok_or("must list fmsg addresses, such as fmsg:@me@example.com")?;
+    Ok(format!("fmsg:{}", identity(&address)))
+}
+
 pub fn is_valid(address: &str) -> bool {
     let fits = |part: &str| {
         !part.is_empty() && !part.contains(|c: char| c == '@' || c.is_whitespace() || c.is_control())
@@ -71,6 +78,7 @@ mod tests {
         assert_eq!(identity("@Éva@example.com"), "@éva@example.com");
         for other in ["@\u{212a}im@example.com", "@kim:@example.com", "@kİm@example.com"] {
             assert!(!same(other, "@kim@example.com"));
+            assert_eq!(approver(other), Ok(format!("fmsg:{}", identity(other))));
             assert_ne!(identity(other).to_lowercase(), "@kim@example.com");
             assert_eq!(identity(other), identity(other).to_lowercase().replace(':', ""));
         }

@@ -12,16 +12,15 @@ use serde_json::{Value, json};
 
 use crate::config::{Block, ConfigError};
 use crate::engine::{ChannelLimits, Letter, Part};
-use crate::failure::Failure;
+use crate::failure::{Class, Failure};
 use crate::net::{Dialler, Http, HttpClient};
 use crate::office::{
     Address, Channel, Context, Fate, Gate, Health, Kind, Message, NamedRoute, Notice, Profile, Sending,
     Settings, lock,
 };
 use send::Envelope;
-pub use settings::HooksSettings;
 use settings::Route;
-pub use settings::chat_channel;
+pub use settings::{Config, chat_channel};
 use wire::{Hook, MAX_BODY, fresh_key, header_key, notice_key, waiting};
 
 pub const KIND: Kind = Kind { name: "hooks", read };
@@ -30,10 +29,10 @@ pub const KIND: Kind = Kind { name: "hooks", read };
 const PROBLEM_LASTS: Duration = Duration::from_secs(180);
 
 fn read(block: &mut Block) -> Result<Option<Arc<dyn Settings>>, ConfigError> {
-    Ok(HooksSettings::read(block)?.map(|settings| Arc::new(settings) as _))
+    Ok(Config::read(block)?.map(|settings| Arc::new(settings) as _))
 }
 
-impl Settings for HooksSettings {
+impl Settings for Config {
     fn limits(&self) -> ChannelLimits {
         self.limits
     }
@@ -70,29 +69,19 @@ impl Settings for HooksSettings {
 }
 
 pub struct Hooks {
-    settings: Mutex<Arc<HooksSettings>>,
+    settings: Mutex<Arc<Config>>,
     http: Arc<dyn Http>,
     /// By route: why its last try must be repeated, and until when that is news.
     problems: Mutex<BTreeMap<String, (Failure, Instant)>>,
 }
 
 impl Hooks {
-    pub fn new(settings: Arc<HooksSettings>, http: Arc<dyn Http>) -> Self {
+    pub fn new(settings: Arc<Config>, http: Arc<dyn Http>) -> Self {
         Self { settings: Mutex::new(settings), http, problems: Mutex::default() }
     }
 
-    fn settings(&self) -> Arc<HooksSettings> {
+    fn settings(&self) -> Arc<Config> {
         lock(&self.settings).clone()
-    }
-}
-
-impl HooksSettings {
-    /// The failure is not final: letters wait for a route that was removed.
-    fn route(&self, name: Option<&str>) -> Result<&Route, Failure> {
-        let found = self.routes.iter().find(|route| name.is_none_or(|name| name == route.name));
-        found.ok_or_else(|| {
-            Failure::transient(format!("the route {} is not configured", name.unwrap_or("hooks")))
-        })
     }
 }
 
@@ -164,8 +153,15 @@ impl Channel for Hooks {
             }
             _ => _ = problems.remove(&route.name),
         }
-        // The run's id is in the reason, so that one record holds all of the result.
-        result.map(|ending| Fate::Ends { receipt: None, ending })
+        match result {
+            // The run's id is in the reason, so that one record holds all of the result.
+            Ok(ending) => Ok(Fate::Ends { receipt: None, ending }),
+            // A rate limit would pause every route. This way only the letter waits, for as long as it was told.
+            Err(failure) if failure.class == Class::RetryRate && settings.routes.len() > 1 => {
+                Err(Failure { class: Class::RetryTransient, ..failure })
+            }
+            Err(failure) => Err(failure),
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use crate::config::{Block, ConfigError};
 use crate::engine::{ChannelLimits, DAY, MINUTE};
+use crate::failure::Failure;
 use crate::net::Url;
 use crate::office::{LinkTemplate, read_send_limits};
 use crate::redact::Secret;
 
-pub struct HooksSettings {
+pub struct Config {
     /// Never empty. The first is the default.
     pub routes: Vec<Route>,
     /// What a turn that a notice starts may use.
@@ -34,16 +35,16 @@ pub struct Route {
     pub replay_window: Duration,
 }
 
-impl HooksSettings {
+impl Config {
     pub fn read(block: &mut Block) -> Result<Option<Self>, ConfigError> {
         let (mut named, mut routes) = (block.block("routes")?, Vec::new());
         block.env_default("baseUrl", "OPENCLAW_BASE_URL");
         // Other programs read OPENCLAW_BASE_URL too, so alone it configures nothing.
-        let in_environment = block.has("baseUrl") && block.variable("OPENCLAW_HOOKS_TOKEN").is_some();
-        if !(block.is_present() || in_environment) || block.flag("enabled")? == Some(false) {
+        let in_environment = || block.has("baseUrl") && block.variable("OPENCLAW_HOOKS_TOKEN").is_some();
+        if !(block.is_present() || in_environment()) || block.flag("enabled")? == Some(false) {
             return Ok(None);
         }
-        if named.keys().is_empty() || block.has("baseUrl") || block.has("deliver") {
+        if named.keys().is_empty() || block.raw("baseUrl").is_some() || block.has("deliver") {
             let name = block.parsed("name", route_name)?.unwrap_or_else(|| "openclaw".into());
             routes.push(Route::read(name, block)?);
         }
@@ -57,8 +58,21 @@ impl HooksSettings {
             route.finish()?;
         }
         let tools = block.list("tools")?.unwrap_or_default();
-        let (limits, _) = read_send_limits(block, ChannelLimits { in_flight: 16, ..Default::default() })?;
+        let mut usual = ChannelLimits { in_flight: 16, ..Default::default() };
+        if routes.len() > 1 {
+            // The circuit is the whole channel's, and one dead gateway must not hold up the others.
+            usual.circuit.failures = usize::MAX;
+        }
+        let (limits, _) = read_send_limits(block, usual)?;
         block.finish().map(|()| Some(Self { routes, tools, limits }))
+    }
+
+    /// The failure is not final: letters wait for a route that was removed.
+    pub(super) fn route(&self, name: Option<&str>) -> Result<&Route, Failure> {
+        let found = self.routes.iter().find(|route| name.is_none_or(|name| name == route.name));
+        found.ok_or_else(|| {
+            Failure::transient(format!("the route {} is not configured", name.unwrap_or("hooks")))
+        })
     }
 }
 
@@ -119,9 +133,6 @@ pub fn chat_channel(name: &str) -> Result<String, String> {
 fn route_name(name: &str) -> Result<String, String> {
     let word =
         |word: &str| !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
-    if crate::channels::KINDS.iter().any(|kind| kind.name == name) {
-        return Err("is the name of a channel; give the route another".into());
-    }
     match name.len() <= 64 && name.split('-').all(word) {
         true => Ok(name.to_owned()),
         false => Err("a route's name must be up to 64 small letters and digits, with single hyphens".into()),

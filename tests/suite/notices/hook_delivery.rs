@@ -10,7 +10,7 @@ use fakes::http::{Fault, On, Response};
 use fakes::wait::until;
 use serde_json::json;
 
-use super::{Desk, assert_has};
+use super::{Desk, assert_has, route};
 
 /// Sends one notice that meets `fault` first. Gives the desk once the notice has ended this way, and the reason.
 #[track_caller]
@@ -149,6 +149,34 @@ fn retry_after_is_obeyed() {
     assert_has(first_delay(&desk), "(retry after 3000)");
     assert!(desk.rig.status()["channels"]["hooks"]["queue"]["pausedMs"].as_u64() > Some(2_000_000));
     assert_eq!(desk.hooks().len(), 1);
+}
+
+#[test]
+fn a_route_that_fails_or_is_limited_holds_up_no_other() {
+    for fault in [Fault::status(503), Fault::retry_after(429, 3000)] {
+        let dead = Gateway::start();
+        dead.fault(On::any(), fault);
+        let desk = Desk::new()
+            .with_hooks("routes.dead", route(&dead))
+            .with_hooks("circuit.cooldownMs", json!(3_000_000));
+        let _daemon = desk.rig.start();
+        for chat in ["1", "2", "3", "4", "5", "6"] {
+            let entry = desk
+                .notify(&["--route", "dead", "--to", chat, "hi"])
+                .out
+                .trim()
+                .rsplit(' ')
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap();
+            until("its first try to fail", || {
+                desk.rig.records("delayed").iter().any(|delay| delay["entry"] == entry)
+            });
+        }
+        desk.notify(&["hi"]);
+        desk.gateway.wait_for_runs(1);
+    }
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_bad_option_is_refused_by_name() {
         .chain(bad("deliver.channel", json!(["", "last"])))
         .chain(bad("deliver.to", json!([""])))
         .chain(bad("deliver", json!([null])))
-        .chain(bad("name", json!(["Ops", "a--b", "fmsg"])))
+        .chain(bad("name", json!(["Ops", "a--b"])))
         .chain(bad("approvalUrl", json!(["/approve", "https://a.example/{id}", "https://me:pw@a.example/"])))
         .chain(bad("timeoutMs", json!([0, 1.5])));
     for (key, value) in cases {
@@ -77,6 +77,7 @@ fn a_bad_option_is_refused_by_name() {
             .says(&format!("channels.hooks.{key}"));
         assert!(!ran.err.contains("sekrit") && !ran.err.contains("user:pass"), "{ran:?}");
     }
+    Desk::new().with_hooks("name", json!("fmsg")).rig.run(&["run"]).exits(78).says("the name of a channel");
     Desk::new().with_hooks("timeoutMS", json!(5)).rig.run(&["run"]).exits(78).says("did you mean timeoutMs");
 }
 
@@ -100,6 +101,16 @@ fn variables_fill_in_what_the_config_leaves_out() {
     let body = &gateway.wait_for_runs(1)[0].body;
     assert_eq!([&body["channel"], &body["to"], &body["accountId"]], ["slack", "C2", "work"]);
     assert!(body.get("agentId").is_none());
+}
+
+#[test]
+fn another_programs_variable_adds_no_route() {
+    let desk = Desk::new();
+    desk.rig.set("channels.hooks", json!({"routes": {"ops": route(&desk.gateway)}}));
+    desk.rig.set_variable("OPENCLAW_BASE_URL", &desk.gateway.url());
+    desk.rig.set_variable("OPENCLAW_HOOKS_TOKEN", "another program's");
+    let report = desk.rig.run(&["check"]).exits(0).out;
+    assert!(report.matches("takes the token").count() == 1 && !report.contains("OPENCLAW_"), "{report}");
 }
 
 #[test]
