@@ -18,7 +18,7 @@ use crate::text::count_values;
 
 const MAX_HEAD: usize = 16 << 10;
 /// A form is never larger, so only a client with a token can hold a place for a large body.
-const SMALL_BODY: u64 = 32 << 10;
+pub const SMALL_BODY: usize = 32 << 10;
 static LARGE_BODIES: LazyLock<Allowance> = LazyLock::new(|| Allowance::new(2));
 const TIME_FOR_HEAD: Duration = Duration::from_secs(10);
 const TIME_FOR_BODY: Duration = Duration::from_secs(30);
@@ -116,7 +116,7 @@ impl<'a> Exchange<'a> {
         }
         let has_body =
             matches!(self.rest, Some(RecvRequestResult::RecvBody(_) | RecvRequestResult::Send100(_)));
-        if has_body && length.unwrap_or(limit as u64) > SMALL_BODY {
+        if has_body && length.unwrap_or(limit as u64) > SMALL_BODY as u64 {
             self.place = Some(LARGE_BODIES.take(1));
         }
         let (mut body, mut buffer) = (Vec::with_capacity(length.unwrap_or(0) as usize), [0; 8 << 10]);

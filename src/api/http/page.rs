@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use http::Method;
 use http::header::COOKIE;
 
-use super::exchange::{Exchange, Fields, Response, status_of};
+use super::exchange::{Exchange, Fields, Response, SMALL_BODY, status_of};
 use super::sessions::{LIFETIME, form_token};
 use super::{Server, html};
 use crate::api::Source;
@@ -15,7 +15,6 @@ use crate::failure::{Class, Failure};
 use crate::net::encode;
 use crate::text::sha256_hex;
 
-const MAX_FORM: usize = 32 << 10;
 const REQUESTS_SHOWN: usize = 10;
 const COOKIE_NAME: &str = "clawpost";
 
@@ -25,7 +24,7 @@ impl Server {
         let (query, cookie) = (exchange.query(), self.session_of(exchange));
         let mut failure = None;
         if exchange.head.method() == Method::POST {
-            let form = Fields::parse(&exchange.body(MAX_FORM)?);
+            let form = Fields::parse(&exchange.body(SMALL_BODY)?);
             match self.act(exchange, query.get("approval"), cookie.as_deref(), &form) {
                 Ok(done) => return Ok(done),
                 Err(refusal) => failure = Some(refusal),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::exchange::{Exchange, Response};
+use super::exchange::{Exchange, Response, SMALL_BODY};
 use super::{MOST_WAITING, Server, not_found};
 use crate::api::control::Receipt;
 use crate::api::{NewNotice, Progress, Terms};
@@ -46,7 +46,8 @@ impl Server {
 
     pub(super) fn give_decision(&self, exchange: &mut Exchange, id: &str) -> Result<Response, Response> {
         self.admit_requester(exchange)?;
-        exchange.body(MAX_BODY)?;
+        // Under a larger limit, a chunked body would hold a place for large ones all through the wait.
+        exchange.body(SMALL_BODY)?;
         let query = exchange.query();
         let seconds = query.all("wait").next().map_or(Some(0), |text| text.parse().ok());
         let ticket = query.get("ticket");
@@ -93,7 +94,8 @@ impl Server {
             return Err(not_found());
         }
         exchange.allow(&["POST"])?;
-        let by_token = routes.iter().find(|(_, route)| fits(Some(&route.token), &token));
+        let by_token = routes.iter().filter(|(_, route)| fits(Some(&route.token), &token));
+        let by_token = by_token.min_by_key(|(_, route)| route.path != path);
         if by_token.is_none() && !fits(services.settings().hooks_token.as_ref(), &token) {
             return Err(unauthorized());
         }

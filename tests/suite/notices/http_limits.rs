@@ -82,6 +82,24 @@ fn waiting_programs_leave_room_for_the_owner() {
 }
 
 #[test]
+fn waiting_programs_hold_no_place_for_a_large_body() {
+    let desk = Desk::new();
+    let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());
+    let id = desk.question(json!({"title": "Deploy?"}));
+    // Many clients send an empty body in chunks. The server has begun to read it once it says to continue.
+    let wait = format!(
+        "POST /api/approvals/{id}/decision?ticket=t&wait=300 HTTP/1.1\r\nauthorization: Bearer {REQUESTER}\r\n\
+         expect: 100-continue\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n"
+    );
+    let _waiting = [(); 2].map(|()| {
+        let mut stream = connect(&address);
+        stream.write_all(wait.as_bytes()).and_then(|()| stream.read_exact(&mut [0])).unwrap();
+        stream
+    });
+    assert_eq!(desk.http(notice().with_json(&json!({"body": "x".repeat(40_000)}))).status, 200);
+}
+
+#[test]
 fn pending_requests_are_bounded() {
     let desk = Desk::new();
     let (_daemon, address) = (desk.rig.start(), desk.rig.http_address());

@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use fakes::hooks::TOKEN;
+use fakes::hooks::{Config, Core, Gateway, TOKEN};
 use fakes::http::{Request, Response};
 use fakes::wait::until;
 use serde_json::{Value, json};
 
-use super::{Desk, REQUESTER, assert_has, bytes_of, connect, http, response_on, text};
+use super::{Desk, REQUESTER, assert_has, bytes_of, connect, http, response_on, route, text};
 use crate::fmsg::{Post, US};
 
 fn hook(key: &str, body: Value) -> Request {
@@ -175,6 +175,17 @@ fn a_hooks_client_changes_only_its_base_url() {
         assert_eq!((refused.status, &refused.json()["ok"]), (400, &json!(false)));
         assert_has(text(&refused), why);
     }
+}
+
+#[test]
+fn the_path_chooses_between_routes_with_one_token() {
+    let other = Gateway::serve(Core::new(Config { path: "/other".into(), ..Config::default() }));
+    let desk = Desk::new()
+        .with_hooks("routes.ops", route(&other))
+        .with_hooks("routes.ops.hooksPath", json!("/other"));
+    let _daemon = desk.rig.start();
+    desk.http(Request::new("POST", "/other/agent").with_bearer(TOKEN).with_json(&json!({"message": "hi"})));
+    assert_eq!(other.wait_for_runs(1)[0].message(), "hi");
 }
 
 #[test]
