@@ -2,6 +2,7 @@
 //! It is private to the user and to this version; programs use the CLI.
 
 use std::io::{self, BufReader, Read};
+use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -120,6 +121,8 @@ impl Client {
         let stream = self.0.get_mut();
         // The daemon may refuse before it has read everything, and its reason is the better error.
         let _ = write_line(stream, request).and_then(|()| io::copy(&mut payload, stream));
+        // If a file ended early, the daemon must not wait for the rest.
+        let _ = stream.shutdown(Shutdown::Write);
         let mut line = Vec::new();
         if !read_line(&mut self.0, &mut line).unwrap_or(false) {
             return Err(Failure::transient("clawpost did not answer, and may or may not have done it"));
@@ -201,7 +204,7 @@ fn send(services: &Services, outgoing: Outgoing, input: &mut impl Read) -> Resul
     for (_, size) in &files {
         let mut file = office.files().stage().map_err(cannot_store)?;
         if io::copy(&mut input.take(*size), &mut file).map_err(cannot_store)? < *size {
-            return Err(cannot_store(io::ErrorKind::UnexpectedEof.into()));
+            return Err(cannot_store(io::Error::other("it ended before the size that it had given")));
         }
         staged.push(file);
     }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output::say_receipt;
 use super::prompt::text_or_input;
@@ -20,8 +20,8 @@ pub struct Args {
     /// The network to send on
     #[arg(long)]
     channel: String,
-    /// An fmsg address or an AMA2 thread [default: the channel's homeChannel]
-    #[arg(long, value_name = "ADDR")]
+    /// An fmsg address, an AMA2 thread or a hooks chat [default: the channel's own]
+    #[arg(long, value_name = "ADDR", allow_negative_numbers = true)]
     to: Option<String>,
     /// Send it once, however often this command is repeated within a week
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -50,7 +50,7 @@ impl Args {
     }
 }
 
-fn open(path: &PathBuf) -> io::Result<(File, u64)> {
+fn open(path: &Path) -> io::Result<(File, u64)> {
     let found = std::fs::metadata(path)?;
     if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));

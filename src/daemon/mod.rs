@@ -55,6 +55,10 @@ pub fn run(home: &Home) -> Result<(), Exit> {
     logging::init(&settings.log)?;
     // Callers that come during replay wait in the socket's backlog.
     let control_socket = listen(&home.control_socket(), None)?;
+    // A `stop --hold` that came before this socket was there has already said that nothing runs.
+    if home.hold_file().exists() {
+        return Ok(());
+    }
     let link_socket = listen(&settings.link.path, settings.link.group)?;
     let http_socket = settings.api.listen.map(listen_for_http).transpose()?;
     let mut daemon = Daemon::start(home, settings, commands)?;

@@ -1,7 +1,10 @@
 //! The commands' fixed names and exit codes.
 
+use clawpost::api::control::{Client, Outgoing, Receipt, Request};
+use clawpost::config::Home;
 use serde_json::json;
 
+use crate::fmsg::{ALICE, Post};
 use crate::rig;
 
 #[test]
@@ -19,6 +22,37 @@ fn bad_usage_is_64_and_bad_config_is_78() {
     rig(json!({})).run(&["sned"]).exits(64).says("send");
     rig(json!({})).run(&["run"]).exits(78).says("clawpost setup");
     rig(json!({"maxConcurentTurns": 4})).run(&["run"]).exits(78).says("did you mean maxConcurrentTurns");
+}
+
+#[test]
+fn a_hold_that_comes_while_the_daemon_starts_is_obeyed() {
+    let post = Post::newer();
+    // A secret's program runs after the daemon has taken its lock, and before it listens.
+    let script = format!(
+        "{} --home {} stop --hold >/dev/null; echo fmsgk_example",
+        env!("CARGO_BIN_EXE_clawpost"),
+        post.rig.home().display()
+    );
+    let provider = json!({"source": "exec", "command": "/bin/sh", "args": ["-c", script], "jsonOnly": false, "timeoutMs": 60_000});
+    post.rig.set("secrets.providers.slow", provider);
+    post.rig.set("channels.fmsg.apiKey", json!({"source": "exec", "provider": "slow", "id": "key"}));
+    assert_eq!(post.rig.spawn(&["run"]).wait(), 0);
+    post.rig.run(&["status"]).exits(3).says("on hold");
+}
+
+#[test]
+fn a_file_that_shrinks_while_it_is_attached_is_refused() {
+    let post = Post::newer();
+    let _daemon = post.rig.start();
+    let address = clawpost::office::Address { to: Some(ALICE.into()), ..Default::default() };
+    let files = vec![("log.txt".into(), 100)];
+    let request =
+        Request::Send(Outgoing { channel: "fmsg".into(), address, key: None, text: "hi".into(), files });
+    let mut daemon = Client::require(&Home::find(Some(post.rig.home())).unwrap()).unwrap();
+    crate::assert_has(
+        daemon.ask_with::<Receipt>(&request, &b"short"[..]).unwrap_err().message,
+        "ended before",
+    );
 }
 
 #[test]

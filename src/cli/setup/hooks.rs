@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     channel: Option<String>,
     /// Your chat on that channel
-    #[arg(long, value_name = "CHAT")]
+    #[arg(long, value_name = "CHAT", allow_negative_numbers = true)]
     to: Option<String>,
     /// The gateway [default: this machine's]
     #[arg(long)]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Site;
 
-const HOOKS: [&str; 6] = ["setup", "hooks", "--channel", "telegram", "--to", "12345"];
+const HOOKS: [&str; 6] = ["setup", "hooks", "--channel", "telegram", "--to", "-100777"];
 
 #[test]
 fn hooks_are_turned_on_with_a_new_token_that_is_not_shown() {
@@ -27,6 +27,9 @@ fn the_gateways_own_token_is_taken_and_a_notice_arrives() {
     let _running = (site.rig.start(), site.rig.echo(&[]));
     site.run(&["notify", "the disk is full"]).exits(0);
     assert!(gateway.wait_for_runs(1)[0].message().contains("the disk is full"));
+    site.run(&["send", "--channel", "hooks", "--to", "-100888", "hi"]).exits(0);
+    let chats: Vec<_> = gateway.wait_for_runs(2).into_iter().map(|run| run.body["to"].clone()).collect();
+    assert_eq!(chats, ["-100777", "-100888"]);
 }
 
 #[test]

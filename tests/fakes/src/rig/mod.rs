@@ -102,7 +102,6 @@ impl Rig {
         self.configure(|config| *key.split('.').fold(config, |block, key| &mut block[key]) = value.into());
     }
 
-    /// Commands start with no other variable than these and `CLAWPOST_HOME`.
     /// Names this authority as the config's `caFile`.
     pub fn trust(&self, ca: &Ca) {
         let file = self.scratch("ca.pem");
@@ -110,6 +109,7 @@ impl Rig {
         self.set("caFile", file.to_str());
     }
 
+    /// Commands start with no other variable than these and `CLAWPOST_HOME`.
     pub fn set_variable(&self, name: &str, value: &str) {
         self.variables.lock().unwrap().push((name.into(), value.into()));
     }
