@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::limits::MINUTE;
 use super::record::{Ending, EntryId, Outcome, Record, tidy_reason};
-use super::state::{Stage, Work};
-use super::tables::{Budget, Credited, Tag, Timer};
+use super::state::{Inbound, Stage, Work};
+use super::tables::{Credited, Tag, Timer};
 use super::{Effect, Engine};
 use crate::failure::Failure;
 use crate::ledger::{Millis, Seq};
@@ -14,6 +14,8 @@ use crate::ledger::{Millis, Seq};
 const EXTRA_ATTEMPTS_WHEN_LOST: u32 = 7;
 /// A model's troubles outlast a network's.
 const TURN_BACKOFF_FACTOR: u64 = 5;
+/// The scope of the tag under which a guest's mail waits for that guest's share of the slots.
+const SHARE: Tag = 0;
 
 #[derive(Clone, Debug)]
 pub struct TurnOrder {
@@ -45,7 +47,7 @@ pub enum TurnEnd {
 pub(super) struct Scheduler {
     /// The linked agent's number and boot.
     agent: Option<(u64, String)>,
-    /// Mail that waits for room in a budget.
+    /// Mail that waits for room in a budget, or in its sender's share of the slots.
     parked: HashMap<Tag, VecDeque<EntryId>>,
     /// Parked mail is let out one at a time: when one is dealt with, the next follows.
     let_out: HashMap<EntryId, Tag>,
@@ -147,7 +149,7 @@ impl Engine {
     }
 
     pub(super) fn busy_slots(&self) -> usize {
-        self.state.running.iter().filter(|entry| !self.state.inbound[entry].detached).count()
+        self.in_slots().count()
     }
 
     pub(super) fn start_turns(&mut self) {
@@ -161,9 +163,7 @@ impl Engine {
         loop {
             if let Some(entry) = self.state.long_tasks.next_ready() {
                 self.try_start(entry);
-            } else if free > 0
-                && let Some(entry) = self.state.turns.next_ready()
-            {
+            } else if let Some(entry) = self.next_for_slot(free) {
                 free -= usize::from(self.try_start(entry));
             } else {
                 return;
@@ -187,9 +187,32 @@ impl Engine {
 
     pub(super) fn announce_turn_over(&mut self, entry: EntryId, outcome: Option<Outcome>, cancelled: bool) {
         self.timers.clear(Timer::Deadline(entry));
-        if let Some(work) = self.state.inbound.get(&entry).and_then(|mail| mail.work.as_ref()) {
+        if let Some(Inbound { work: Some(work), sender, .. }) =
+            self.state.inbound.get(&entry).map(Box::as_ref)
+        {
             self.output.effects.push(Effect::TurnOver { turn: work.turn.clone(), outcome, cancelled });
+            self.state.released.push(sender.within(SHARE));
         }
+    }
+
+    fn in_slots(&self) -> impl Iterator<Item = &Inbound> {
+        self.state.running.iter().map(|entry| &*self.state.inbound[entry]).filter(|mail| !mail.detached)
+    }
+
+    /// Owners' mail goes first, and guests leave them the last of the `free` slots.
+    fn next_for_slot(&mut self, free: usize) -> Option<EntryId> {
+        if free == 0 {
+            return None;
+        }
+        if self.owners().is_empty() {
+            return self.state.turns.next_ready();
+        }
+        let (mut turns, state) = (std::mem::take(&mut self.state.turns), &self.state);
+        let next = turns
+            .next_favoured(|entry| state.inbound.get(&entry).is_some_and(|mail| state.authority(mail).0))
+            .or_else(|| (free > state.limits.slots_for_owners()).then(|| turns.next_ready())?);
+        self.state.turns = turns;
+        next
     }
 
     fn try_start(&mut self, entry: EntryId) -> bool {
@@ -198,18 +221,18 @@ impl Engine {
         let mut started = false;
         match verdict {
             Some(Ok((guest, last))) => started = self.start(entry, guest, last).is_some(),
-            Some(Err(budget)) => {
-                let parked = self.scheduler.parked.entry(budget.tag).or_default();
-                if let_out_of == Some(budget.tag) {
+            Some(Err(tag)) => {
+                let parked = self.scheduler.parked.entry(tag).or_default();
+                if let_out_of == Some(tag) {
                     parked.push_front(entry)
                 } else {
                     parked.push_back(entry)
                 }
                 // With no refund to come, running turns hold the budget, and they release it.
-                if let Some(refund) = self.state.meters.next_refund(budget.tag, self.now) {
-                    self.timers.set(Timer::Budget(budget.tag), refund);
+                if let Some(refund) = self.state.meters.next_refund(tag, self.now) {
+                    self.timers.set(Timer::Budget(tag), refund);
                 }
-                if let_out_of == Some(budget.tag) {
+                if let_out_of == Some(tag) {
                     return false;
                 }
             }
@@ -222,8 +245,8 @@ impl Engine {
     }
 
     /// `None` if it is not this mail's moment. Otherwise whether it is a guest's and the last that is
-    /// allowed, or the budget that holds it back.
-    fn may_start(&mut self, entry: EntryId) -> Option<Result<(bool, bool), Budget>> {
+    /// allowed, or the budget or share that holds it back.
+    fn may_start(&mut self, entry: EntryId) -> Option<Result<(bool, bool), Tag>> {
         let mail = self.state.inbound.get(&entry).filter(|mail| mail.stage == Stage::Waiting)?;
         let (lane, detached) = (mail.conversation, mail.detached);
         if !self.state.turn_lanes(detached).is_head(lane, entry)
@@ -236,6 +259,10 @@ impl Engine {
         let channel = state.names.text(mail.channel);
         state.limits.channels.get(channel)?;
         let (owner, _) = state.authority(mail);
+        let held = || self.in_slots().filter(|other| other.sender == mail.sender).count();
+        if !owner && !detached && held() >= state.limits.turns_per_guest() {
+            return Some(Err(mail.sender.within(SHARE)));
+        }
         let first_attempt = mail.work.as_ref().is_none_or(|work| work.attempts == 0);
         let mut budgets = state.loop_budgets(channel, mail.metered.then_some(mail.thread), mail.sender);
         budgets.extend(state.guest_budget(channel, mail.sender).filter(|_| !owner && first_attempt));
@@ -244,7 +271,7 @@ impl Engine {
             .map(|budget| (state.meters.room(budget, self.now), budget))
             .min_by_key(|(room, _)| *room);
         Some(match tightest {
-            Some((0, budget)) => Err(*budget),
+            Some((0, budget)) => Err(budget.tag),
             _ => Ok((!owner, tightest.is_some_and(|(room, _)| room == 1))),
         })
     }

@@ -26,3 +26,4 @@ mod journal;
 mod engine;
 mod ledger;
 mod runs;
+mod slots;

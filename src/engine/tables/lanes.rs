@@ -10,6 +10,9 @@ pub struct Lanes {
     waiting: BTreeSet<(Tag, EntryId)>,
     /// Heads that want attention. One may have left its lane since.
     ready: VecDeque<EntryId>,
+    /// Those taken out of `ready` to go first, and how many at its front were looked at and left.
+    favoured: VecDeque<EntryId>,
+    sifted: usize,
 }
 
 impl Lanes {
@@ -29,9 +32,11 @@ impl Lanes {
             self.ready.extend(self.head(lane));
         }
         // Replay, and hours with no agent, remove heads that nobody takes from the round.
-        if self.ready.len() > 2 * self.waiting.len() + 64 {
+        if self.ready.len() + self.favoured.len() > 2 * self.waiting.len() + 64 {
             let waiting: HashSet<_> = self.waiting.iter().map(|(_, entry)| *entry).collect();
             self.ready.retain(|entry| waiting.contains(entry));
+            self.favoured.retain(|entry| waiting.contains(entry));
+            self.sifted = 0;
         }
     }
 
@@ -49,10 +54,28 @@ impl Lanes {
         let heads = self.waiting.iter().filter(|(tag, _)| lane.replace(*tag) != Some(*tag));
         self.ready = heads.map(|(_, entry)| *entry).collect();
         self.ready.make_contiguous().sort_unstable();
+        (self.favoured, self.sifted) = Default::default();
     }
 
     pub fn next_ready(&mut self) -> Option<EntryId> {
+        self.sifted = self.sifted.saturating_sub(1);
         self.ready.pop_front()
+    }
+
+    /// The next head that may go before the others. Each is judged once, so [`wake_all`](Self::wake_all)
+    /// must follow a change of mind.
+    pub fn next_favoured(&mut self, is_favoured: impl Fn(EntryId) -> bool) -> Option<EntryId> {
+        for index in self.sifted..self.ready.len() {
+            let entry = self.ready[index];
+            if is_favoured(entry) {
+                self.favoured.push_back(entry);
+            } else {
+                self.ready[self.sifted] = entry;
+                self.sifted += 1;
+            }
+        }
+        self.ready.truncate(self.sifted);
+        self.favoured.pop_front()
     }
 
     pub fn count(&self) -> usize {
