@@ -149,6 +149,26 @@ fn a_bounce_after_the_200_is_listed() {
 }
 
 #[test]
+fn after_one_bounce_the_other_recipients_are_still_followed() {
+    let post = Post::newer().with("catchUpIntervalMs", json!(50));
+    let (mut daemon, _agent) = post.start_with_echo();
+    let others = [REMOTE, "@yan@far.example", "@xia@further.example"];
+    others.iter().for_each(|address| post.host.set_delivery(address, Delivery::Pending));
+    let mail = others.into_iter().fold(Mail::new(OWNER, US, "see").attach("a.txt", "x"), Mail::also_to);
+    let reply = post.host.wait_for_reply(post.host.post(mail)).id;
+    for (earlier, (address, code)) in others.into_iter().zip([100, 4, 4]).enumerate() {
+        post.host.settle(reply, address, Delivery::Bounced(code));
+        fakes::wait::until("the bounce", || post.rig.records("bounced").len() > earlier);
+        post.wait_until_empty();
+        daemon.kill();
+        daemon = post.start();
+    }
+    let last = post.rig.records("bounced").pop().unwrap().to_string();
+    assert!(others.iter().all(|address| last.contains(address)), "{last}");
+    assert_eq!(post.host.sent_count(US), 2, "one note says that the file is missing");
+}
+
+#[test]
 fn a_rate_limit_keeps_the_draft_and_the_order() {
     let post = Post::newer();
     let _daemon = post.start();

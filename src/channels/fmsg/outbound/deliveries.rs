@@ -24,11 +24,14 @@ const LOOK_UPS_PER_ROUND: usize = 20;
 struct Expected {
     entry: EntryId,
     since: Millis,
+    /// How many recipients it is already listed as having missed.
+    #[serde(default)]
+    bounces: usize,
 }
 
 pub(super) fn expect(engine: &mut Engine, account: &Account, id: Id, entry: EntryId) {
     let since = engine.now();
-    engine.note(&account.undelivered, [(id.to_string(), Expected { entry, since })]);
+    engine.note(&account.undelivered, [(id.to_string(), Expected { entry, since, bounces: 0 })]);
 }
 
 /// A `delivered` event. When it settles a message, the host need never be asked.
@@ -94,19 +97,16 @@ impl Fmsg {
                 .collect();
             let bounces: Vec<_> =
                 fates.iter().filter_map(|(to, fate)| Some(((*to).clone(), fate.clone()?.err()?))).collect();
-            let table = account.undelivered.clone();
-            match &message {
-                Some(message) if !bounces.is_empty() => {
-                    self.bounce(account, message, expected.entry, &bounces)?
-                }
-                _ if given_up || fates.iter().all(|(_, fate)| fate.is_some()) => {
-                    office.post(move |engine| engine.forget(&table, id.to_string()));
-                }
-                // Writing it again puts it behind the others that wait for a look-up.
-                _ if looked_up => {
-                    office.post(move |engine| engine.note(&table, [(id.to_string(), expected)]))
-                }
-                _ => {}
+            let (table, has_news) = (account.undelivered.clone(), bounces.len() > expected.bounces);
+            if let Some(message) = message.as_ref().filter(|_| has_news) {
+                self.bounce(account, message, expected.entry, &bounces)?;
+            }
+            if given_up || fates.iter().all(|(_, fate)| fate.is_some()) {
+                office.post(move |engine| engine.forget(&table, id.to_string()));
+            } else if has_news || looked_up {
+                // Writing it again also puts it behind the others that wait for a look-up.
+                let expected = Expected { bounces: bounces.len(), ..expected };
+                office.post(move |engine| engine.note(&table, [(id.to_string(), expected)]));
             }
         }
         Ok(())
@@ -155,14 +155,13 @@ impl Fmsg {
                 notice,
             )
         });
-        let (table, key) =
-            (account.undelivered.clone(), Some(send_key(&account.undelivered, &id.to_string(), &[])));
+        // It goes to everyone on its parent, so a later bounce of the same message adds none.
+        let key = Some(send_key(&account.undelivered, &id.to_string(), &[]));
         self.context.office.call(move |engine| {
             if let Some(letter) = letter {
                 let _ = engine.post(Letter { key, ..letter });
             }
             engine.bounce(entry, &reason);
-            engine.forget(&table, id.to_string());
         })
     }
 }
