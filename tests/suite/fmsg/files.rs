@@ -68,6 +68,20 @@ fn a_long_body_is_fetched_and_a_binary_one_becomes_a_file() {
 }
 
 #[test]
+fn an_outage_costs_a_message_neither_its_text_nor_its_files() {
+    let post = Post::newer();
+    let (_daemon, mut agent) = post.start_with_agent();
+    let (outage, long) = (post.host.fault(On::any(), Fault::status(502)), "x".repeat(2000));
+    post.host.post(Mail::new(ALICE, US, &long));
+    post.host.post(Mail::new(BOB, US, "see").attach("a.txt", "x"));
+    post.host.wait_for_requests(On::get("/fmsg/*/data"), 6);
+    outage.lift();
+    let mut turns = [agent.turn(), agent.turn()];
+    turns.sort_by_key(|turn| turn["peer"].to_string());
+    assert_eq!((text_of(&turns[0]["prompt"]), &turns[1]["files"][0]["name"]), (&*long, &json!("a.txt")));
+}
+
+#[test]
 fn a_refused_file_is_named_to_the_peer_and_listed() {
     for refused in [On::post("/fmsg/*/attach"), On::post("/fmsg/*/send").once()] {
         let post = Post::newer();

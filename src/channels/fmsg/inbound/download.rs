@@ -29,8 +29,10 @@ impl Fmsg {
         }
         let mut text = mail.body.as_ref().map(|body| body.text.clone()).unwrap_or_default();
         let Some(wanted) = detail.to_fetch.take() else { return Ok(detail.into_body(text, Vec::new())) };
-        // An outage is waited out. Only what a host that answers keeps failing at is given up.
-        let gives_up = |failure: &Failure| failure.is_final() || (how.make_do && !failure.unsent);
+        // An outage is waited out, also one that a proxy reports with a 5xx. Only what a host that
+        // lists the inbox keeps failing at is given up.
+        let make_do = how.make_do && self.api.inbox(0, 1).is_ok();
+        let gives_up = |failure: &Failure| failure.is_final() || (make_do && !failure.unsent);
         let mut files: Vec<_> =
             wanted.attachments.iter().map(|file| (Some(&*file.filename), None, file.size)).collect();
         let mut missing = Vec::new();
@@ -46,9 +48,7 @@ impl Fmsg {
                         whole if json_len(&whole) as u64 <= MOST_INLINE_BYTES => text = whole.into_owned(),
                         _ => files.insert(0, (None, Some(kind.as_str()), *size)),
                     },
-                    Err(failure) if failure.is_final() && !text.is_empty() => {
-                        missing.push(("the rest of the text", failure))
-                    }
+                    Err(failure) if gives_up(&failure) => missing.push(("the rest of the text", failure)),
                     Err(failure) => return Err(failure),
                 }
             }
