@@ -4,7 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::account::Account;
-use super::wire::Id;
+use super::address;
+use super::wire::{Id, Message};
 use crate::engine::Engine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,16 +102,29 @@ impl Account {
         Some(if child.is_none_or(|first| first == id) { branch } else { Branch { fork: Some(id), ..branch } })
     }
 
+    /// The same, but `None` also if its author may have no part in the parent, which only the host can tell.
+    pub fn sure_branch_for(&self, engine: &Engine, message: &Message) -> Option<Branch> {
+        let is_sure = message.pid.is_none_or(|pid| {
+            self.is_with(engine, pid, &message.from) || self.place(engine, message.id).is_some()
+        });
+        self.branch_for(engine, message.id, message.pid).filter(|_| is_sure)
+    }
+
+    /// Whether a message is known to be in a session of `author`, who is then one of its participants.
+    pub fn is_with(&self, engine: &Engine, id: Id, author: &str) -> bool {
+        self.place(engine, id).and_then(|place| place.peer) == Some(address::identity(author))
+    }
+
     /// Remembers a message, as its parent's first child if it is that.
     pub fn set_place(&self, engine: &mut Engine, id: Id, pid: Option<Id>, place: Place) {
         let own = Place { child: place.child.or_else(|| self.place(engine, id)?.child), ..place };
-        let parent =
-            pid.and_then(|pid| Some((pid, self.place(engine, pid).filter(|parent| parent.child.is_none())?)));
+        let adopts = |parent: &Place| parent.child.is_none() && parent.branch.root == own.branch.root;
+        let parent = pid.and_then(|pid| Some((pid, self.place(engine, pid).filter(adopts)?)));
         let parent = parent.map(|(pid, parent)| (pid.to_string(), Place { child: Some(id), ..parent }));
         engine.note(&self.places, parent.into_iter().chain([(id.to_string(), own)]));
     }
 
-    /// Takes in a line of ancestors, oldest first. If the oldest is unknown it is taken as the root.
+    /// Takes in a line of replies, oldest first. If the oldest is unknown it is taken as the root.
     pub fn learn_line(&self, engine: &mut Engine, line: &[Id]) {
         let mut pid = None;
         for &id in line {

@@ -36,13 +36,35 @@ fn a_root_budget_covers_all_its_branches() {
     let post =
         Post::newer().with("maxAgentTurnsPerRoot", json!(3)).with("agentTurnWindowMs", json!(3_600_000));
     let _running = post.start_with_echo();
-    let root = post.write(ALICE, "root");
+    let root = post.host.post(Mail::new(ALICE, US, "root").also_to(BOB).also_to(OWNER));
     post.host.wait_for_reply(root);
     for from in [ALICE, BOB] {
         post.host.wait_for_reply(post.write_under(root, from, "fork"));
     }
     post.write_under(root, OWNER, "one too many");
     assert!(post.rig.wait_for_ending("suppressed").contains("maxAgentTurnsPerRoot"));
+}
+
+#[test]
+fn a_reply_from_outside_a_thread_neither_spends_its_budgets_nor_forks_it() {
+    for by_way_of_another in [false, true] {
+        // An older host lets anyone name any message as the parent.
+        let post = Post::new(Generation::Old).with("agentTurnWindowMs", json!(3_600_000));
+        let _running = post.start_with_echo();
+        let root = post.write(OWNER, "mine");
+        let ours = post.host.wait_for_reply(root).id;
+        let mut parent =
+            if by_way_of_another { post.host.post(Mail::new(BOB, ALICE, "step").pid(ours)) } else { ours };
+        for _ in 0..7 {
+            parent = post.host.wait_for_reply(post.write_under(parent, BOB, "me too")).id;
+        }
+        let next = post.write_under(ours, OWNER, "still mine");
+        post.host.wait_for_read(next, US);
+        post.rig.until_ended("fmsg", "answered", 9);
+        let in_thread =
+            post.rig.turns().into_iter().filter(|turn| text_of(&turn["threadId"]).parse() == Ok(root));
+        assert_eq!(in_thread.map(|turn| turn["text"].clone()).collect::<Vec<_>>(), ["mine", "still mine"]);
+    }
 }
 
 #[test]

@@ -156,6 +156,7 @@ fn a_message_that_always_fails_holds_up_nothing() {
     let post = Post::newer();
     post.start().kill();
     let long = post.write(ALICE, &"x".repeat(2000));
+    let next = post.write_under(long, ALICE, "next");
     let unknown_parent = post.host.post(Mail::new(BOB, ALICE, "not for us"));
     let orphan = post.write_under(unknown_parent, BOB, "reply");
     let after = post.write(OWNER, "after");
@@ -163,10 +164,29 @@ fn a_message_that_always_fails_holds_up_nothing() {
     post.host.fault(On::get(&format!("/fmsg/{unknown_parent}")), Fault::status(500));
     let post = post.with("catchUpIntervalMs", json!(20));
     let _running = post.start_with_echo();
-    [after, orphan].iter().for_each(|id| _ = post.host.wait_for_reply(*id));
-    post.host.lift_faults();
-    assert_eq!(post.host.wait_for_reply(long).text().len(), 2006);
+    [after, orphan, next].iter().for_each(|id| _ = post.host.wait_for_reply(*id));
+    let cut = post.rig.turns().into_iter().find(|turn| turn["messageId"] == json!(long.to_string())).unwrap();
+    let prompt = text_of(&cut["prompt"]);
+    assert!(["the rest of the text", "HTTP 500", "xxx"].iter().all(|told| prompt.contains(told)), "{prompt}");
     assert_eq!(post.host.sockets_opened(), 2);
+}
+
+#[test]
+fn the_walk_up_a_deep_thread_lets_other_senders_past() {
+    let post = Post::newer().with("requestTimeoutMs", json!(3_600_000));
+    let mut line = vec![post.write(ALICE, "old")];
+    (1..300).for_each(|number| line.push(post.write_under(line[number - 1], ALICE, "old")));
+    line.iter().for_each(|id| post.host.mark_read(*id, US));
+    post.start().kill();
+    let (deep, quick) = (post.write_under(line[299], ALICE, "still there?"), post.write(BOB, "hi"));
+    let near_the_root = post.host.fault(On::get(&format!("/fmsg/{}", line[1])), Fault::Stall);
+    let _running = (post.rig.start(), post.rig.echo(&[]));
+    post.host.wait_for_reply(quick);
+    near_the_root.lift();
+    post.host.wait_for_reply(deep);
+    post.rig.until_ended("fmsg", "answered", 2);
+    assert_eq!(post.rig.turns()[1]["threadId"], line[0].to_string());
+    assert_eq!(post.host.requests(On::get(&format!("/fmsg/{}", line[270]))).len(), 1, "it began again");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::first_run::Survey;
 use super::intake::{Intake, Taken};
+use super::walk::{Step, Walk};
 use crate::channels::fmsg::Fmsg;
 use crate::channels::fmsg::api::PAGE;
 use crate::channels::fmsg::wire::{Id, Message};
@@ -15,16 +16,16 @@ use crate::office::Signal;
 /// Past this many bytes, a message is asked for again when its turn comes.
 const MOST_KEPT_WHOLE: usize = 4 << 20;
 const MOST_IN_A_BATCH: usize = 512 << 10;
-/// A thread deeper than this is cut there, as if that were its root.
-const DEEPEST_THREAD: usize = 5000;
-/// After this many rounds, a thread that the host cannot show is taken to start where it stops.
-const TRIES_FOR_ANCESTORS: u8 = 5;
+/// How many ancestors are looked up for one sender before the others have had a round.
+const STEPS_AT_A_TIME: usize = 50;
 
 #[derive(Default)]
 pub struct Backlog {
     /// By sender, since the queue refuses by sender. Ids rise with time, and a parent's is below its child's.
     waiting: BTreeMap<String, BTreeMap<Id, Waiting>>,
     kept_whole: usize,
+    /// The steps that each sender's walks took in the latest [`take`](Self::take).
+    steps: BTreeMap<String, usize>,
 }
 
 struct Waiting {
@@ -32,7 +33,7 @@ struct Waiting {
     /// An inbox list showed it. A frame's message may never be listed.
     listed: bool,
     arrival: Arrival,
-    failures: u8,
+    walk: Option<Box<Walk>>,
 }
 
 impl Backlog {
@@ -49,12 +50,22 @@ impl Backlog {
         let id = message.id;
         let message = (self.kept_whole < MOST_KEPT_WHOLE).then(|| Box::new(message));
         self.kept_whole += message.as_deref().map_or(0, Message::weight);
-        of_sender.insert(id, Waiting { message, listed, arrival, failures: 0 });
+        of_sender.insert(id, Waiting { message, listed, arrival, walk: None });
         true
     }
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
+    }
+
+    /// Whether a walk was put down only to let other senders past.
+    pub fn is_walking(&self) -> bool {
+        self.steps.values().any(|steps| *steps >= STEPS_AT_A_TIME)
+    }
+
+    /// Whether all that is here stands behind a walk, which finds any older mail of its thread by itself.
+    pub fn has_only_walks(&self) -> bool {
+        self.waiting.values().all(|waiting| waiting.values().next().is_none_or(|first| first.walk.is_some()))
     }
 
     pub fn listed(&self) -> impl Iterator<Item = Id> {
@@ -63,6 +74,7 @@ impl Backlog {
 
     /// Stores all that can be. A sender whose next message cannot be keeps the rest of theirs waiting too.
     pub fn take(&mut self, channel: &Fmsg, intake: &Intake, survey: &Survey) -> Result<(), Failure> {
+        self.steps.clear();
         let first =
             |(sender, waiting): (&String, &BTreeMap<Id, _>)| Some((*waiting.keys().next()?, sender.clone()));
         let mut heads: BTreeMap<_, _> = self.waiting.iter().filter_map(first).collect();
@@ -151,8 +163,8 @@ impl Backlog {
         Ok(stuck)
     }
 
-    /// Asks the host for the item's ancestors, up to one that we know. False if that must be tried again later,
-    /// or if some are its sender's mail that no list has shown yet, and so go first.
+    /// Walks up to a message whose place we know. False if that must go on later, or if some ancestors
+    /// are its sender's mail that no list has shown yet, and so go first.
     fn trace(
         &mut self,
         channel: &Fmsg,
@@ -160,45 +172,38 @@ impl Backlog {
         survey: &Survey,
         item: &mut Item,
     ) -> Result<bool, Failure> {
-        let (mut line, mut next, mut is_first) = (Vec::new(), item.message.pid, true);
-        while let Some(id) = next.take() {
-            line.push(id);
-            let account = intake.account.clone();
-            if line.len() >= DEEPEST_THREAD
-                || channel.context.office.peek(move |engine| account.place(engine, id))?.is_some()
-            {
-                break;
-            }
-            match channel.api.message(id).map_err(Failure::from) {
-                Ok(ancestor) => {
-                    next = ancestor.pid;
-                    let key = intake.account.key(id);
+        let begun = self.of(item).and_then(|waiting| waiting.walk.take());
+        let (mut walk, mut is_first) =
+            (begun.unwrap_or_else(|| Box::new(Walk::up_from(&item.message))), true);
+        while let steps @ ..STEPS_AT_A_TIME = self.steps.entry(item.sender.clone()).or_default() {
+            *steps += 1;
+            match walk.step(channel, intake)? {
+                Step::Passed(ancestor) => {
+                    let key = intake.account.key(ancestor.id);
                     if intake.sender(&ancestor) == item.sender
                         && intake.calls_for_turn(&ancestor)
                         && !survey.is_history(&ancestor, &intake.account.address)
                         && channel.context.office.peek(move |engine| engine.prior(&key).is_none())?
                     {
-                        self.insert(intake, ancestor, false, Arrival::Backlog);
+                        self.insert(intake, *ancestor, false, Arrival::Backlog);
                         is_first = false;
                     }
                 }
-                Err(failure) if failure.is_final() => {}
-                Err(failure) if failure.unsent => return Err(failure),
-                Err(_) => {
-                    let waiting = self
-                        .waiting
-                        .get_mut(&item.sender)
-                        .and_then(|waiting| waiting.get_mut(&item.message.id));
-                    if let Some(waiting) = waiting.filter(|waiting| waiting.failures < TRIES_FOR_ANCESTORS) {
-                        waiting.failures += 1;
-                        return Ok(false);
-                    }
+                Step::Arrived(line) => {
+                    item.line = line;
+                    return Ok(is_first);
                 }
+                Step::Failed => break,
             }
         }
-        line.reverse();
-        item.line = line;
-        Ok(is_first)
+        if let Some(waiting) = self.of(item).filter(|_| is_first) {
+            waiting.walk = Some(walk);
+        }
+        Ok(false)
+    }
+
+    fn of(&mut self, item: &Item) -> Option<&mut Waiting> {
+        self.waiting.get_mut(&item.sender)?.get_mut(&item.message.id)
     }
 
     fn remove(&mut self, sender: &str, id: Id) {
@@ -217,7 +222,7 @@ struct Item {
     weight: usize,
     listed: bool,
     arrival: Arrival,
-    /// Its ancestors, oldest first, once they have been traced.
+    /// Its ancestors and itself, oldest first, once they have been traced.
     line: Vec<Id>,
 }
 

@@ -79,6 +79,11 @@ impl CatchUp {
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
     }
+
+    /// Whether the next round could go on with a deep thread at once.
+    pub fn is_walking(&self) -> bool {
+        self.backlog.is_walking()
+    }
 }
 
 struct Round<'a> {
@@ -185,7 +190,8 @@ impl Round<'_> {
             }
             if offset - start >= SHORT_SCAN_PAGES * PAGE as u64 {
                 self.channel.rounds.show_progress(offset);
-                if self.backlog.is_empty() && self.take_over_frames() {
+                if self.backlog.has_only_walks() {
+                    self.take_over_frames();
                     self.backlog.take(self.channel, &self.intake, &self.survey)?;
                 }
             }
@@ -235,11 +241,9 @@ impl Round<'_> {
         Ok(any_gone)
     }
 
-    fn take_over_frames(&mut self) -> bool {
+    fn take_over_frames(&mut self) {
         let messages = self.channel.rounds.take_handed_over();
-        let any = !messages.is_empty();
         messages.into_iter().for_each(|message| _ = self.backlog.add(&self.intake, message, false));
-        any
     }
 
     fn count_known(&self) -> Result<u64, Failure> {

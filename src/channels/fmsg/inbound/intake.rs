@@ -23,7 +23,7 @@ pub struct Intake {
 pub enum Taken {
     /// Nothing more is to be done, but to pass on the event once this is committed.
     Done(Option<SessionEvent>),
-    /// Its parent is unknown. Since a message is never taken before its parent, conversations keep their order.
+    /// Its place is unknown. Since a message is never taken before its parent, conversations keep their order.
     NeedsAncestors,
     NoRoom,
 }
@@ -58,7 +58,7 @@ impl Intake {
                     _ => Taken::Done(None),
                 }
             }
-            Verdict::Turn => match self.account.branch_for(engine, message.id, message.pid) {
+            Verdict::Turn => match self.account.sure_branch_for(engine, message) {
                 Some(branch) => self.admit(engine, message, branch, arrival),
                 None => Taken::NeedsAncestors,
             },

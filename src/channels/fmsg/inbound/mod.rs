@@ -9,6 +9,7 @@ mod first_run;
 mod intake;
 mod reactions;
 mod rounds;
+mod walk;
 
 pub use catch_up::{CatchUp, Depth};
 pub use detail::{Detail, brief};

@@ -165,7 +165,11 @@ impl Fmsg {
                 self.follow_deliveries();
             }
             earliest = now + SHORTEST_GAP;
-            timer = if catch_up.has_backlog() { tick.min(now + FOLLOW_UP) } else { tick };
+            timer = match catch_up.has_backlog() {
+                true if catch_up.is_walking() => now,
+                true => tick.min(now + FOLLOW_UP),
+                false => tick,
+            };
             match result {
                 Ok(true) if depth == Depth::Head => {}
                 Ok(true) => {
