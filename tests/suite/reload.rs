@@ -11,6 +11,7 @@ use crate::fmsg::{ALICE, BOB, Post, US};
 fn no_part_of_a_bad_config_is_taken() {
     let post = Post::newer();
     let _running = post.start_with_echo();
+    post.rig.until_status("the agent to have read the config", |status| status["agent"]["linked"] == true);
     let post = post.with("allowAllUsers", json!(false)).with_top("maxQueue", json!(5));
     let post = post.with_top("maxConcurrentTurns", json!("many"));
     post.rig.run(&["reload"]).exits(78).says("the old config stays").says("maxConcurrentTurns");
