@@ -107,7 +107,7 @@ fn json_with_too_many_values_is_refused_unbuilt() {
 fn a_burst_of_full_frames_becomes_sixteen_full_turns() {
     let world = roomy();
     let (daemon, text) = (world.start(), "x".repeat(NEARLY_MIB));
-    let mut agent = world.agent();
+    let mut agent = world.rig.agent(json!({}));
     for number in 0..20 {
         world.backend.post(Post::new(&world.backend.user(&format!("P{number}")), &text));
     }
