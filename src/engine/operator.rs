@@ -95,11 +95,6 @@ impl Engine {
         Ok(())
     }
 
-    /// The entries that went wrong and are still listed as such, oldest first.
-    pub fn troubled(&self) -> Vec<EntryId> {
-        self.state.history.troubled().map(|(entry, _)| entry).collect()
-    }
-
     /// `None` for a letter.
     fn stage_of(&self, entry: EntryId) -> Result<Option<Stage>, Failure> {
         let stage =

@@ -10,6 +10,7 @@ use clawpost::engine::{
 use clawpost::ledger::{FILE, Files, Millis};
 use clawpost::office::{Committer, Decider, Desk, Job, Office, replay};
 
+use crate::callers::needs_attention;
 use crate::disk::Drive;
 use crate::timeline::{START, Slot};
 
@@ -104,6 +105,16 @@ impl Bench {
             Standing::Ended { outcome, .. } => Some(outcome),
             _ => None,
         }
+    }
+
+    /// The entries that went wrong and are still listed as such, oldest first.
+    pub fn troubled(&self) -> Vec<EntryId> {
+        let seq = |line: &str| serde_json::from_str::<serde_json::Value>(line).ok()?["seq"].as_u64();
+        self.ledger()
+            .lines()
+            .filter_map(seq)
+            .filter(|entry| needs_attention(&self.decider.engine, *entry))
+            .collect()
     }
 
     pub fn ledger(&self) -> String {

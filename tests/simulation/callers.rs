@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clawpost::engine::{Answer, Engine, HOUR, Letter, Outcome, Question, SECOND, Standing};
+use clawpost::engine::{Answer, Engine, EntryId, HOUR, Letter, Outcome, Question, SECOND, Standing};
 use clawpost::failure::Failure;
 use clawpost::ledger::Millis;
 use clawpost::office::{Asking, Notice, send_key};
@@ -106,10 +106,16 @@ pub fn meddle(process: &Arc<Process>) {
     let is_safe = |engine: &Engine, entry| {
         !matches!(engine.standing(entry), Some(Standing::Ended { outcome: Outcome::Uncertain, .. }))
     };
-    let Ok(entry) = office.call(move |engine| engine.troubled().pop().unwrap_or(entry)) else { return };
+    let newest_troubled =
+        move |engine: &mut Engine| entries.into_iter().filter(|it| needs_attention(engine, *it)).max();
+    let Ok(entry) = office.call(newest_troubled).map(|troubled| troubled.unwrap_or(entry)) else { return };
     if let Ok(original) = office.original(entry) {
         office.post(move |engine| _ = is_safe(engine, entry).then(|| engine.retry(entry, original)));
     }
+}
+
+pub fn needs_attention(engine: &Engine, entry: EntryId) -> bool {
+    matches!(engine.standing(entry), Some(Standing::Ended { needs_attention: true, .. }))
 }
 
 fn route(world: &World) -> &'static str {

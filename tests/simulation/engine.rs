@@ -27,7 +27,7 @@ fn of_200_unsent_replies_the_old_expire_and_the_rest_leave_in_order_within_the_r
     }
     let (old, fresh) = replies.split_at(80);
     bench.restart_at(START + 60 * HOUR);
-    assert_eq!(bench.call(|engine| engine.troubled()), Vec::from_iter(old.iter().map(|reply| reply.0)));
+    assert_eq!(bench.troubled(), Vec::from_iter(old.iter().map(|reply| reply.0)));
     assert!(old.iter().all(|(reply, _)| bench.outcome(*reply) == Some(Outcome::Expired)));
 
     // The peer takes 50 a minute.
@@ -202,7 +202,7 @@ fn history_is_bounded_and_neither_answers_nor_denials_push_out_a_failure() {
     }
     bench.restart_at(bench.now());
     assert_eq!(entries.iter().filter_map(|entry| bench.outcome(*entry)).count(), 20 + 2);
-    assert_eq!(bench.call(|engine| engine.troubled()), [failed]);
+    assert_eq!(bench.troubled(), [failed]);
     assert!(largest[1] < largest[0] + 400 * 16, "the ledger grows with the mail: {largest:?}");
 }
 
@@ -244,7 +244,7 @@ fn a_letter_whose_file_was_refused_is_listed_although_a_crash_came_before_its_la
     bench.restart_at(START);
     bench.call(|engine| engine.part_sent(entry, "2".into(), None));
     deliver(&mut bench, entry, Ok(()));
-    assert_eq!(bench.call(|engine| engine.troubled()), [entry]);
+    assert_eq!(bench.troubled(), [entry]);
 }
 
 #[test]
