@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::channels::fmsg::address;
-use crate::channels::fmsg::wire::Message;
+use super::address;
+use super::wire::Message;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Audience {

@@ -3,11 +3,15 @@
 mod account;
 pub mod address;
 mod api;
+mod audience;
+mod detail;
+mod filename;
 pub mod import;
 mod inbound;
 mod indicator;
 mod outbound;
 mod places;
+mod rounds;
 mod settings;
 mod socket;
 mod tools;
@@ -20,31 +24,31 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use inbound::{CatchUp, Depth};
-pub use settings::{Access, Settings, VARIABLES};
+pub use settings::{Access, Config, VARIABLES};
 
 use super::dialling::Line;
 use crate::engine::{Body, Ending, EntryId, Fetching, Letter, Mail, Outcome};
 use crate::failure::Failure;
 use crate::net::{Backoff, Http};
 use crate::office::{
-    self, Address, Brief, Channel, Context, Fate, Gate, Health, Kind, Message, Notice, Profile, Sending,
+    Address, Brief, Channel, Context, Fate, Gate, Health, Kind, Message, Notice, Profile, Sending, Settings,
     ToolCall, Turn, lock, spawn,
 };
 use crate::redact::Secret;
 use account::Account;
 use api::Api;
-use inbound::Rounds;
 use indicator::Indicator;
+use rounds::Rounds;
 
 const NAME: &str = "fmsg";
 const RECENT_ERRORS: usize = 5;
 
 pub const KIND: Kind =
-    Kind { name: NAME, read: |block| Ok(Settings::read(block)?.map(|settings| Arc::new(settings) as _)) };
+    Kind { name: NAME, read: |block| Ok(Config::read(block)?.map(|settings| Arc::new(settings) as _)) };
 
 pub struct Fmsg {
     context: Context,
-    settings: Mutex<Arc<Settings>>,
+    settings: Mutex<Arc<Config>>,
     api: Api,
     /// Known once the key has been exchanged.
     account: Mutex<Option<Arc<Account>>>,
@@ -56,7 +60,7 @@ pub struct Fmsg {
 
 impl Fmsg {
     /// A channel with no threads. A simulation plays them through [`frame`](Self::frame) and [`CatchUp`].
-    pub fn new(settings: Arc<Settings>, context: Context, http: Arc<dyn Http>) -> Arc<Self> {
+    pub fn new(settings: Arc<Config>, context: Context, http: Arc<dyn Http>) -> Arc<Self> {
         Arc::new(Self {
             api: Api::new(settings.connection.clone(), http),
             settings: Mutex::new(settings),
@@ -78,7 +82,7 @@ impl Fmsg {
         self
     }
 
-    fn settings(&self) -> Arc<Settings> {
+    fn settings(&self) -> Arc<Config> {
         lock(&self.settings).clone()
     }
 
@@ -142,8 +146,8 @@ impl Channel for Fmsg {
         }
     }
 
-    fn reconfigure(&self, settings: Arc<dyn office::Settings>) -> bool {
-        let settings = settings.downcast::<Settings>();
+    fn reconfigure(&self, settings: Arc<dyn Settings>) -> bool {
+        let settings = settings.downcast::<Config>();
         let settings = settings.filter(|settings| settings.connection == self.api.connection);
         settings.map(|settings| *lock(&self.settings) = settings).is_some()
     }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{CatchUp, Depth};
-use crate::channels::fmsg::Fmsg;
-use crate::channels::fmsg::wire::Message;
+use super::Fmsg;
+use super::inbound::{CatchUp, Depth};
+use super::wire::Message;
 use crate::failure::Failure;
 use crate::net::Backoff;
 use crate::office::{Signal, lock};
@@ -81,13 +81,13 @@ impl Rounds {
         }
     }
 
-    pub(super) fn take_handed_over(&self) -> Vec<Message> {
+    pub fn take_handed_over(&self) -> Vec<Message> {
         let mut state = lock(&self.0.0);
         state.handed_over_bytes = 0;
         std::mem::take(&mut state.handed_over)
     }
 
-    pub(super) fn show_progress(&self, read: u64) {
+    pub fn show_progress(&self, read: u64) {
         lock(&self.0.0).progress = Some(read);
         if read.is_multiple_of(10_000) {
             log::info!("fmsg is reading the inbox: {read} entries so far");
@@ -134,7 +134,7 @@ impl Rounds {
 }
 
 impl Fmsg {
-    pub(in crate::channels::fmsg) fn make_rounds(self: Arc<Self>) {
+    pub(super) fn make_rounds(self: Arc<Self>) {
         let mut catch_up = CatchUp::new(self.clone());
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
         let mut earliest = Instant::now();

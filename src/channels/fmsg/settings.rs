@@ -11,10 +11,10 @@ use crate::config::{Block, ConfigError, Credential};
 use crate::engine::{ChannelLimits, DAY, HOUR, MINUTE};
 use crate::failure::Failure;
 use crate::net::{Dialler, HttpClient, Url};
-use crate::office::{self, Channel, Context, read_send_limits};
+use crate::office::{Channel, Context, Settings, read_send_limits};
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct Config {
     pub connection: Connection,
     pub home: Option<String>,
     pub access: Access,
@@ -80,7 +80,7 @@ pub const VARIABLES: [(&str, &str); 9] = [
     ("agentTurnWindowMs", "FMSG_AGENT_TURN_WINDOW_MS"),
 ];
 
-impl Settings {
+impl Config {
     pub fn read(block: &mut Block) -> Result<Option<Self>, ConfigError> {
         VARIABLES.iter().for_each(|(key, variable)| _ = block.env(key, variable));
         if !(block.is_present() || block.has("apiUrl")) || block.flag("enabled")? == Some(false) {
@@ -152,7 +152,7 @@ fn read_access(block: &mut Block, home: Option<&str>) -> Result<Access, ConfigEr
     Ok(Access::Only(allowed))
 }
 
-impl office::Settings for Settings {
+impl Settings for Config {
     fn limits(&self) -> ChannelLimits {
         self.limits
     }

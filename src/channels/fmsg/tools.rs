@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::inbound::Detail;
+use super::detail::Detail;
 use super::outbound::{Proactive, REPORTS};
 use super::wire::{self, Id};
 use super::{Fmsg, address};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::credential::{self, Slot};
 use super::gather::{Field, url};
 use super::session::{Handover, Session};
-use crate::channels::fmsg::{Access, Settings, VARIABLES, address};
+use crate::channels::fmsg::{Access, Config, VARIABLES, address};
 use crate::cli::output::say;
 use crate::config::Env;
 use crate::exit::Exit;
@@ -110,7 +110,7 @@ impl Args {
 
     /// Who may write, and which of them are owners.
     fn admit(&self, session: &mut Session, offers_ownership: bool) -> Result<(), Exit> {
-        let before = session.draft.channel(NAME, Settings::read)?;
+        let before = session.draft.channel(NAME, Config::read)?;
         let new: Vec<_> =
             self.allow.iter().chain(&self.owner).filter(|it| !before.access.allows(it)).collect();
         if !new.is_empty() {
@@ -122,7 +122,7 @@ impl Args {
         if let Some(home) = before.home.as_ref().filter(|_| offers_ownership && self.owner.is_empty()) {
             session.offer_ownership(owner(home), home)?;
         }
-        let guests = match session.draft.channel(NAME, Settings::read)?.access {
+        let guests = match session.draft.channel(NAME, Config::read)?.access {
             Access::Everyone => "everyone who is not an owner".into(),
             Access::Only(allowed) if allowed.is_empty() => {
                 session.notes.push("Nobody may write yet; give --home-channel or --allow.".into());

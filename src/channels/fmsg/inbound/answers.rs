@@ -1,7 +1,8 @@
 //! An approver's "approve" or "deny" under one of our requests.
 
 use super::intake::{Intake, Taken};
-use crate::channels::fmsg::outbound::{Audience, Route, Wish};
+use crate::channels::fmsg::audience::Audience;
+use crate::channels::fmsg::outbound::{Route, Wish};
 use crate::channels::fmsg::places::{Origin, Place};
 use crate::channels::fmsg::wire;
 use crate::engine::{Admission, Answer, Engine, Letter, Mail};

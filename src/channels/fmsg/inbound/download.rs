@@ -1,9 +1,10 @@
 //! Fetching the rest of a message: a long body, its files, and its ancestry where the session lacks that.
 //! A file that cannot be had never takes the text with it.
 
-use super::detail::{Ancestor, Detail, Missing};
+use crate::channels::fmsg::detail::{Ancestor, Detail, Missing};
+use crate::channels::fmsg::filename::legal_filename;
 use crate::channels::fmsg::wire::Id;
-use crate::channels::fmsg::{Fmsg, address, outbound::legal_filename};
+use crate::channels::fmsg::{Fmsg, address};
 use crate::engine::{Body, Fetching, Mail, StoredFile};
 use crate::failure::Failure;
 use crate::ledger::Staged;

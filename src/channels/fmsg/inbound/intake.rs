@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use super::detail::{Detail, ToFetch};
 use super::{Depth, answers, reactions};
 use crate::channels::fmsg::account::Account;
-use crate::channels::fmsg::outbound::Audience;
+use crate::channels::fmsg::audience::Audience;
+use crate::channels::fmsg::detail::{Detail, ToFetch};
 use crate::channels::fmsg::places::{Branch, Origin, Place};
 use crate::channels::fmsg::wire::Message;
-use crate::channels::fmsg::{Fmsg, NAME, Settings, address};
+use crate::channels::fmsg::{Config, Fmsg, NAME, address};
 use crate::engine::{Admission, Arrival, Ending, Engine, Mail, Outcome, Sender, Thread};
 use crate::office::{SessionEvent, Signal};
 use crate::text::one_line;
@@ -17,7 +17,7 @@ use crate::text::one_line;
 #[derive(Clone)]
 pub struct Intake {
     pub account: Arc<Account>,
-    pub settings: Arc<Settings>,
+    pub settings: Arc<Config>,
 }
 
 pub enum Taken {

@@ -3,16 +3,14 @@
 mod answers;
 mod backlog;
 mod catch_up;
-mod detail;
 mod download;
 mod first_run;
 mod intake;
+mod prompt;
 mod reactions;
-mod rounds;
 mod walk;
 
 pub use catch_up::{CatchUp, Depth};
-pub use detail::{Detail, brief};
 pub use first_run::Handover;
+pub use prompt::brief;
 pub use reactions::seed_reaction;
-pub use rounds::Rounds;

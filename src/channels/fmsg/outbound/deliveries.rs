@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Audience;
 use super::letter::{Route, Wish};
 use crate::channels::fmsg::account::Account;
 use crate::channels::fmsg::api::PAGE;
+use crate::channels::fmsg::audience::Audience;
 use crate::channels::fmsg::wire::{self, Delivery, Id};
 use crate::channels::fmsg::{Fmsg, address};
 use crate::engine::{Engine, EntryId, HOUR, Letter};

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::deliveries;
-use super::letter::{Destination, Route, Wish};
+use super::destination::Destination;
+use super::letter::{Route, Wish};
 use crate::channels::fmsg::account::Account;
 use crate::channels::fmsg::api::{PAGE, Refusal};
 use crate::channels::fmsg::places::{Branch, Origin, Place};
