@@ -41,7 +41,13 @@ pub fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<boo
 }
 
 pub fn write_line(out: &mut impl Write, frame: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(frame)?;
-    line.push(b'\n');
-    out.write_all(&line)
+    let mut line = serde_json::to_string(frame)?;
+    // JSON allows these in a text, but Node's `readline` and Python's `splitlines` end a line at them.
+    for separator in ['\u{85}', '\u{2028}', '\u{2029}'] {
+        if line.contains(separator) {
+            line = line.replace(separator, &format!("\\u{:04x}", u32::from(separator)));
+        }
+    }
+    line.push('\n');
+    out.write_all(line.as_bytes())
 }

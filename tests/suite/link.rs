@@ -1,6 +1,10 @@
 //! What dies, and what must follow; and an agent that breaks the protocol.
 
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+
 use fakes::rig::Agent;
+use fakes::wait::LIMIT;
 use serde_json::{Value, json};
 
 use crate::fmsg::{ALICE, BOB, Post, US, text_of};
@@ -27,6 +31,21 @@ fn a_turn_outlives_the_daemon_and_a_repeated_reply_is_sent_once() {
     agent.end(&turn, "done");
     post.host.wait_for_read(id, US);
     assert_eq!(post.sent_texts(), ["first", "second"]);
+}
+
+#[test]
+fn no_reader_can_take_a_character_of_the_mail_for_the_end_of_a_frame() {
+    const LINE_ENDS: [char; 7] = ['\r', '\u{b}', '\u{c}', '\u{1e}', '\u{85}', '\u{2028}', '\u{2029}'];
+    let (post, text) = (Post::newer(), format!("a\\{}b", String::from_iter(LINE_ENDS.iter().rev())));
+    let _daemon = post.start();
+    post.write(ALICE, &text);
+    let mut link = UnixStream::connect(post.rig.home().join("link.sock")).unwrap();
+    link.set_read_timeout(Some(LIMIT)).unwrap();
+    writeln!(link, "{}", json!({"type": "hello", "link": 1, "boot": "one"})).unwrap();
+    let mut lines = BufReader::new(link).lines().map(Result::unwrap);
+    let turn = lines.find(|line| line.starts_with(r#"{"type":"turn""#)).unwrap();
+    assert!(!turn.contains(LINE_ENDS), "{turn:?}");
+    assert_eq!(serde_json::from_str::<Value>(&turn).unwrap()["text"], text);
 }
 
 #[test]
