@@ -15,6 +15,7 @@ mod operator;
 mod outbox;
 mod record;
 mod report;
+mod scheduler;
 mod state;
 mod tables;
 mod turns;
@@ -36,9 +37,9 @@ pub use turns::{TurnEnd, TurnOrder};
 
 use crate::ledger::{Line, Millis, Seq};
 use chores::Chores;
+use scheduler::Scheduler;
 use state::{Stage, State};
 use tables::{Timer, Timers};
-use turns::Scheduler;
 
 const SWEEP_EVERY: Millis = MINUTE;
 
