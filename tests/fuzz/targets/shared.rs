@@ -15,6 +15,7 @@ pub fn start() -> (World, String) {
         world.with("log.file", log.to_str()).with("ledger.history", 10).with("ledger.compactAfter", 500);
     world.rig.set("approvals.secretHash", clawpost::api::generate_owner_secret().1);
     world.stop_logging();
+    world.backend.with(|core| core.config.context_messages = 2);
     let home = Home::find(Some(world.rig.home())).unwrap();
     std::thread::spawn(move || clawpost::daemon::run(&home).unwrap());
     let address = until("the daemon to listen", || {
@@ -24,13 +25,14 @@ pub fn start() -> (World, String) {
     (world, address)
 }
 
-/// libFuzzer's own mutation. Three times in four it is tried again until each line is JSON, after any number.
+/// libFuzzer's own mutation. Nine times in ten it is tried again until each line is a JSON object, after any number.
 pub fn mutate_json_lines(data: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
     let is_json = |line: &[u8]| {
         let json = &line[line.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
-        line.is_empty() || serde_json::from_slice::<&serde_json::value::RawValue>(json).is_ok()
+        let parsed = serde_json::from_slice::<&serde_json::value::RawValue>(json);
+        line.is_empty() || parsed.is_ok_and(|json| json.get().starts_with('{'))
     };
-    let (original, mut tries) = (data[..size].to_vec(), if seed % 4 == 0 { 1 } else { 20 });
+    let (original, mut tries) = (data[..size].to_vec(), if seed.is_multiple_of(10) { 1 } else { 100 });
     loop {
         let mutated = libfuzzer_sys::fuzzer_mutate(data, size, most);
         tries -= 1;
