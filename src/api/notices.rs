@@ -9,7 +9,7 @@ use crate::engine::{Accepted, Letter};
 use crate::failure::Failure;
 use crate::office::{Channel, MAX_TEXT, Notice, send_key};
 use crate::redact::redact;
-use crate::text::one_line;
+use crate::text::{json_len, one_line};
 
 const LONGEST_ID: usize = 255;
 const LONGEST_KEY: usize = 4096;
@@ -35,7 +35,7 @@ pub(super) struct Way {
 
 impl NewNotice {
     pub(super) fn checked(&self, most_bytes: usize) -> Result<Notice, Failure> {
-        if self.title.len() + self.body.len() > most_bytes {
+        if json_len(&self.title) + json_len(&self.body) > most_bytes {
             return Err(Failure::invalid(format!(
                 "the title and text are past the limit of {most_bytes} bytes"
             )));

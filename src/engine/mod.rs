@@ -162,7 +162,7 @@ impl Engine {
 
     /// While the disk is nearly full no new work is taken, which leaves room to finish the old.
     pub fn set_disk_low(&mut self, low: bool) {
-        self.closed = low.then_some("the disk is nearly full");
+        self.closed = low.then_some("the disk is nearly full (ledger.minFreeBytes)");
     }
 
     pub fn has_disk_room(&self) -> bool {

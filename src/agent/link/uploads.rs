@@ -51,11 +51,8 @@ impl Uploads {
     /// A file that cannot go never holds back the text, which says what is missing.
     /// `limit` is the channel's largest file, or why none may be sent.
     pub fn message(&mut self, content: Content, limit: Result<u64, &str>) -> Result<Message, Failure> {
-        if content.files.len() > MAX_FILES {
-            return Err(Message::too_many_files());
-        }
-        let mut message = Message::new(&content.text)?;
-        for offered in content.files {
+        let (mut message, mut files) = (Message::new(&content.text)?, content.files.into_iter());
+        for offered in files.by_ref().take(MAX_FILES) {
             // A path would tell the recipient about the agent's host. A key can hold a slash too.
             let path = redact(offered.name.as_deref().unwrap_or_default());
             let name = path.rsplit('/').next().filter(|name| !name.is_empty());
@@ -64,6 +61,15 @@ impl Uploads {
                 Ok(file) => message.attach(file),
                 Err(why) => message.note_missing(&name, &why),
             }
+        }
+        if files.len() > 0 {
+            // One note for them all, so that it cannot swamp the text.
+            let numbers = match files.len() {
+                1 => format!("number {}", MAX_FILES + 1),
+                more => format!("number {} (and {} more)", MAX_FILES + 1, more - 1),
+            };
+            message.note_missing(&numbers, &Message::too_many_files().message);
+            files.filter_map(|offered| offered.upload).for_each(|upload| _ = self.claim(&upload));
         }
         Ok(message)
     }

@@ -40,6 +40,8 @@ pub enum Unreadable {
     TooLong(&'static str),
     #[error(transparent)]
     Dense(#[from] TooManyValues),
+    #[error("is nested deeper than the limit of 127")]
+    Deep,
     #[error("repeats a member")]
     Repeats,
     #[error("has the unknown type {0}")]
@@ -90,7 +92,11 @@ pub fn without_secrets(text: &str) -> String {
 
 fn object(text: &str) -> Result<Value, Unreadable> {
     count_values(text.as_bytes())?;
-    serde_json::from_str(text).ok().filter(Value::is_object).ok_or(Unreadable::NotJson)
+    match serde_json::from_str::<Value>(text) {
+        Ok(value) if value.is_object() => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(Unreadable::Deep),
+        _ => Err(Unreadable::NotJson),
+    }
 }
 
 fn required<'a>(object: &'a Value, member: &'static str) -> Result<&'a str, Unreadable> {
