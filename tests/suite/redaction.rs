@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::seeded::{each_seed, jumble};
 
-fn credential(rng: &mut Rng) -> String {
+pub fn credential(rng: &mut Rng) -> String {
     let kind = rng.u8(..4);
     let mut bytes = |count| (0..count).map(|_| rng.u8(..)).collect::<Vec<_>>();
     let (standard, url) = (BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD);

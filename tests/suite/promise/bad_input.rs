@@ -104,3 +104,26 @@ fn different_names_never_share_a_session_even_in_lower_case() {
     }
     assert!(names.len() > 40);
 }
+
+#[test]
+fn a_credential_that_lies_across_a_split_leaves_in_no_part() {
+    let world = world().with("channels.fmsg.maxMessageBytes", 512);
+    let (_daemon, mut agent) = (world.start(), world.agent());
+    let mut random = Rng::with_seed(1);
+    let mut expected = [String::new(), String::new()];
+    for ((channel, part), expected) in [("fmsg", 512), ("ama2", 5000)].into_iter().zip(&mut expected) {
+        for key in 0..40 {
+            // With no space in it, the text is split where a part is full.
+            let secret = crate::redaction::credential(&mut random);
+            let before = "!".repeat(part - random.usize(1..secret.len()));
+            let text = format!("{before}{secret}!!!");
+            agent.request(json!({"type": "send", "key": format!("{channel}{key}"), "channel": channel, "text": text})).unwrap();
+            *expected += &format!("{before}[redacted]!!!");
+        }
+    }
+    world.wait_until_empty();
+    let on_fmsg: String = world.host.sent_by(US).iter().map(|part| part.text()).collect();
+    let on_ama2 =
+        world.backend.sent_in(&world.backend.dm(OWNER_ID)).into_iter().map(|part| part.text).collect();
+    assert!([on_fmsg, on_ama2] == expected);
+}

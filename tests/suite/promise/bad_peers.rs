@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
+use fakes::ama2::{self, Backend, Mode};
 use fakes::fmsg::{Core, Generation, Host};
 use fakes::http::{Ca, Fault, On, SocketAction};
 use fakes::proxy::Proxy;
@@ -47,6 +48,80 @@ fn each_phase_that_stalls_or_trickles_is_given_up_by_both_clients() {
             threads.spawn(move || stall(phase, 3_600_000));
         }
     });
+}
+
+#[test]
+fn a_dead_socket_shows_in_status_is_replaced_and_never_holds_up_sigterm() {
+    let die = |death: SocketAction| {
+        let ca = Ca::loopback();
+        let world = World {
+            host: Host::serve_tls(Core::new(Generation::New), &ca),
+            backend: Backend::serve_tls(
+                ama2::Core::new(ama2::Config { max_attempts: 1000, ..<_>::default() }),
+                &ca,
+            ),
+            ..world()
+        };
+        world.rig.trust(&ca);
+        world.rig.set("channels.fmsg.apiUrl", world.host.url());
+        world.rig.set("channels.fmsg.apiKey", world.host.account(US));
+        world.rig.set("channels.ama2.baseUrl", world.backend.url());
+        world.rig.set("channels.ama2.credential", world.backend.credential(Mode::SelfHosted));
+        let _agent = world.echo();
+        let start_and_die = |silence: u64| {
+            for channel in ["fmsg", "ama2"] {
+                world.rig.set(&format!("channels.{channel}.silenceTimeoutMs"), silence);
+            }
+            let daemon = world.start();
+            let held = [
+                world.host.fault(On::upgrade(), Fault::Stall),
+                world.backend.fault(On::upgrade(), Fault::Stall),
+            ];
+            world.host.on_sockets(death.clone());
+            world.backend.on_sockets(death.clone());
+            (daemon, held)
+        };
+        let wait_until_noticed = || {
+            world.rig.until_status("ill health", |status| {
+                ["fmsg", "ama2"].iter().all(|channel| status["channels"][channel]["connected"] == false)
+            });
+            world.rig.run(&["status"]).exits(1);
+        };
+
+        // Before any deadline has passed, and then in the middle of dialling again.
+        for (silence, is_noticed) in [(600_000, false), (1500, true)] {
+            let (daemon, held) = start_and_die(silence);
+            is_noticed.then(wait_until_noticed);
+            assert_eq!(daemon.terminate(), 0);
+            held.iter().for_each(|held| held.lift());
+        }
+
+        let (_daemon, held) = start_and_die(1500);
+        wait_until_noticed();
+        let (id, delivery) = (world.mail("missed"), world.deliver("missed"));
+        held.iter().for_each(|held| held.lift());
+        assert_eq!(world.host.wait_for_reply(id).text(), "echo: missed");
+        assert_eq!(world.backend.wait_for_completion(&delivery).reply_texts(), ["echo: missed"]);
+    };
+    thread::scope(|threads| {
+        for death in [SocketAction::HalfClose, SocketAction::Mute, SocketAction::StopMidFrame] {
+            threads.spawn(move || die(death));
+        }
+    });
+}
+
+#[test]
+fn a_frame_leaves_for_a_peer_that_says_nothing() {
+    // No timer of the socket's comes round within the test's patience.
+    let world = (world().with("channels.ama2.silenceTimeoutMs", 600_000))
+        .with("channels.ama2.progressIntervalMs", 600_000);
+    let (_daemon, mut agent) = (world.start(), world.agent());
+    world.deliver("hello");
+    let turn = agent.turn();
+    world.backend.wait_for_frames("delivery.accepted", 1);
+    agent.reply(&turn, 0, "into the silence");
+    assert_eq!(world.backend.wait_for_frames("reply.send", 1).len(), 1);
+    assert_eq!(world.backend.sockets_opened(), 1);
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! A system clock that jumps.
 
+use std::time::{Duration, Instant};
+
+use fakes::fmsg::{Config, Generation, Host};
+use fakes::http::{Fault, On};
 use fakes::shim;
 
 use super::*;
@@ -64,4 +68,54 @@ fn a_start_on_a_clock_far_ahead_lists_what_it_expires_and_one_far_behind_expires
         let _agent = world.echo();
         assert_eq!(world.host.wait_for_reply(id).text(), "echo: waiting");
     }
+}
+
+#[test]
+fn a_start_with_200_unsent_replies_lists_the_old_and_sends_the_rest_in_order_at_the_hosts_pace() {
+    const THREADS: usize = 4;
+    // Only our clock is changed, so a token must outlast the difference.
+    let host = Host::start(Config { token_life: Duration::from_secs(YEAR as u64), ..Generation::New.into() });
+    let world =
+        world().with("channels.fmsg.apiUrl", host.url()).with("channels.fmsg.apiKey", host.account(US));
+    let world = World { host, ..world };
+    shim::preload_switches(&world.rig);
+    let held = world.host.fault(On::post("/fmsg"), Fault::Stall);
+    for (hours, replies) in [(60, 20), (24, 30)] {
+        shim::switch(&world.rig, "clock", -hours * 3600);
+        let (_daemon, mut agent) = (world.start(), world.agent());
+        for thread in 0..THREADS {
+            world.mail("hello");
+            let turn = agent.turn();
+            (0..replies).for_each(|index| agent.reply(&turn, index, &format!("{hours} {thread} {index}")));
+            agent.end(&turn, "done");
+        }
+    }
+    held.lift();
+
+    // After each 50 messages the host takes none for a second, and says so.
+    let (mut taken, mut closed_until) = (0, Instant::now());
+    let too_soon = On::post("/fmsg/*/send").when(move |_| {
+        let is_closed = Instant::now() < closed_until;
+        taken += usize::from(!is_closed);
+        if !is_closed && taken % 50 == 0 {
+            closed_until = Instant::now() + Duration::from_secs(1);
+        }
+        is_closed
+    });
+    let refusals = world.host.fault(too_soon, Fault::retry_after(429, 1));
+    shim::switch(&world.rig, "clock", 0);
+    let _daemon = world.start();
+    world.wait_until_empty();
+
+    let sent: Vec<_> = world.host.sent_by(US).iter().map(|message| message.text()).collect();
+    assert_eq!(sent.len(), 120, "{sent:?}");
+    for thread in (0..THREADS).map(|thread| format!("24 {thread} ")) {
+        let order = sent.iter().filter_map(|text| text.strip_prefix(&thread)?.parse::<u32>().ok());
+        assert!(order.eq(0..30), "{sent:?}");
+    }
+    assert!(refusals.hits() <= 2 * THREADS, "it went on sending when told to wait");
+    let listed = world.rig.run(&["queue", "--json", "--state", "expired"]).json();
+    let replies = world.rig.records("queued");
+    let is_listed = |reply: &&Value| listed.as_array().unwrap().iter().any(|it| it["entry"] == reply["seq"]);
+    assert!(replies.iter().filter(is_listed).eq(&replies[..80]));
 }

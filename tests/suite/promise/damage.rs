@@ -115,3 +115,25 @@ fn only_a_repair_starts_a_used_home_without_its_ledger() {
     world.host.wait_for_read(unread, US);
     assert_eq!(world.host.sent_count(US), 2);
 }
+
+#[test]
+fn the_last_record_cut_at_any_byte_is_followed_by_a_new_one_that_lasts() {
+    // The list of owners is the shortest record that holds text of our choice.
+    let record = |world: &World, owner: &str| {
+        let daemon = world.rig.start();
+        world.rig.agent(json!({"owners": [owner]})).pending("turn");
+        daemon.kill();
+    };
+    let world = world().with("channels.fmsg.enabled", false).with("channels.ama2.enabled", false);
+    record(&world, "é€𝄞");
+    let whole = world.rig.ledger();
+    let start = whole.trim_end().rfind('\n').unwrap() + 1;
+    assert!(whole[start..].contains("é€𝄞"), "{whole}");
+    for end in start..whole.len() {
+        fs::write(world.rig.ledger_path(), &whole.as_bytes()[..end]).unwrap();
+        let owner = format!("after {end}");
+        record(&world, &owner);
+        let _daemon = world.rig.start();
+        assert_eq!(world.rig.status()["owners"], json!([owner]));
+    }
+}

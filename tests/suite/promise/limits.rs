@@ -7,12 +7,12 @@ use fakes::world::{REQUESTER, exchange};
 
 use super::*;
 
-const MIB: usize = 1 << 20;
+pub(super) const MIB: usize = 1 << 20;
 /// Leaves room for the rest of a frame.
 const NEARLY_MIB: usize = MIB - 4000;
 
 /// No earlier messages, which would take a frame past its limit.
-fn roomy() -> World {
+pub(super) fn roomy() -> World {
     let world = world();
     world.backend.with(|core| core.config.context_messages = 0);
     world.stop_logging();
@@ -22,7 +22,7 @@ fn roomy() -> World {
 }
 
 #[track_caller]
-fn assert_within_budget(daemon: &Process) {
+pub(super) fn assert_within_budget(daemon: &Process) {
     // A debug build's code is larger than the whole release binary, which is at most 8 MB.
     let extra_code = daemon.figure("RssFile").saturating_sub(8_000_000 >> 10);
     let peak = daemon.figure("VmHWM") - extra_code;

@@ -8,6 +8,7 @@ mod disk;
 mod fixtures;
 mod kills;
 mod limits;
+mod past_limits;
 mod secrets;
 mod syscalls;
 

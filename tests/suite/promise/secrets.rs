@@ -1,6 +1,6 @@
 //! Every credential, quoted by every party that could, and found in nothing that clawpost writes.
 
-use fakes::ama2::Mode;
+use fakes::ama2::{Mode, RUNTIME_ID};
 use fakes::http::{Fault, On, Response, SocketAction};
 use fakes::proxy::Proxy;
 use fakes::world::REQUESTER;
@@ -117,4 +117,41 @@ fn no_credential_is_in_any_log_ledger_status_metric_or_message() {
         let leaks: Vec<_> = sent.lines().chain(kept.lines()).filter(|line| line.contains(marker)).collect();
         assert!(leaks.is_empty(), "{secret} is in:\n{:.3000}", leaks.join("\n"));
     }
+}
+
+/// These have no shape that redaction knows, so only their values can give them away.
+#[test]
+fn nor_is_a_hosted_a_refreshed_or_a_handed_over_credential() {
+    let secrets = ["agent-token-marker", "refreshed-marker", "handed-over-marker", "overridden-marker"];
+    let world = world().with("log.level", "trace").with("channels.ama2.frameDebug", true);
+    let hosted = world.backend.credential(Mode::Hosted);
+    let world = (world.with("channels.ama2.mode", "hosted").with("channels.ama2.runtimeId", RUNTIME_ID))
+        .with("channels.ama2.credential", &*hosted)
+        .with("channels.ama2.agentToken", secrets[0])
+        .with("channels.fmsg.apiKey", secrets[3]);
+    world.rig.set_variable("FMSG_API_KEY", &world.host.account(US));
+    let daemon = world.start();
+    let mut agent = world.rig.agent(json!({"secrets": {"fmsg": secrets[2]}}));
+    let refreshed = json!({"type": "auth.refreshed", "payload": {"credential": secrets[1]}});
+    world.backend.on_sockets(SocketAction::Text(refreshed.to_string()));
+
+    let quoted = format!("{hosted} {}", secrets.join(" "));
+    let (delivery, turn) = (world.deliver("hello"), agent.turn());
+    agent.reply(&turn, 0, &quoted);
+    agent.ask(&turn, "end", json!({"outcome": "error", "error": quoted})).unwrap();
+    assert_eq!(world.backend.wait_for_completion(&delivery).reply_texts(), [["[redacted]"; 5].join(" ")]);
+    let its_own = [&hosted, secrets[0], secrets[1]].join(" ");
+    let refusal = Response::of_json(400, &json!({"error": {"code": "E", "message": its_own}}));
+    world.backend.fault(On::any(), Fault::Answer(refusal));
+    world.rig.run(&["send", "--channel", "ama2", "hello"]).exits(0);
+    assert!(world.rig.wait_for_ending("failed").contains("[redacted]"));
+
+    let reports = [&["status", "--json"][..], &["check"], &["queue", "--all"]];
+    let reports = reports.map(|command| format!("{:?}", world.rig.run(command))).concat();
+    let metrics = world.http(b"GET /metrics HTTP/1.1\r\n\r\n");
+    assert_eq!(daemon.terminate(), 0);
+    let kept = [reports, metrics, world.rig.ledger(), world.rig.log()].concat();
+    let leaks: Vec<_> =
+        kept.lines().filter(|line| line.contains("-marker") || line.contains(&hosted[8..])).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
 }
