@@ -14,47 +14,51 @@ use crate::exit::{self, Exit};
 use crate::ledger::{self, Line, OsDisk, Reader, Seq};
 use crate::office::wall_time;
 
-/// The state that the ledger adds up to, and the way back to each entry's records.
+/// The way back to each entry's records.
 pub struct Entries {
-    pub engine: Engine,
     reader: Reader,
     /// Each record that is about an entry, in order.
     records: Vec<(Seq, EntryId)>,
 }
 
 impl Entries {
-    /// Reads the ledger once. `visit` sees each record on the way, mail without its body.
-    pub fn replay(home: &Home, mut visit: impl FnMut(&Line, Record)) -> Result<Self, Exit> {
+    /// Reads the ledger once. `parse` gets each line, mail without its body.
+    pub fn scan(home: &Home, mut parse: impl FnMut(&Line) -> Result<Record, String>) -> Result<Self, Exit> {
         require_ledger(home)?;
-        // A config that cannot be read must not hide the queue.
-        let mut engine = Engine::new(Settings::load_limits(home).unwrap_or_default(), wall_time());
-        let (mut records, mut shortened) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
         let reader = ledger::scan_to_read(&OsDisk::read_only(home.dir()), |line| {
-            let mut line = line.clone();
-            line.record = without_body(line.record, &mut shortened);
-            let record = engine.replay(&line)?;
-            records.extend(record.entry(line.seq).map(|entry| (line.seq, entry)));
-            visit(&line, record);
+            records.extend(without_body(line, &mut parse)?.entry(line.seq).map(|entry| (line.seq, entry)));
             Ok(())
         })?;
-        Ok(Self { engine, reader, records })
+        Ok(Self { reader, records })
     }
 
-    /// Reads the records of the `wanted` entries again, whole and in order.
+    /// Reads the lines of the `wanted` entries again, whole and in order.
     pub fn read_back(
         &self,
         wanted: impl Fn(EntryId) -> bool,
-        mut visit: impl FnMut(EntryId, &Line, Record),
+        mut visit: impl FnMut(EntryId, &Line) -> Result<(), String>,
     ) -> Result<(), Exit> {
         let read = |&(seq, entry): &(Seq, EntryId)| {
-            self.reader.read(seq, |line| {
-                visit(entry, line, Record::parse(line).map_err(io::Error::other)?);
-                Ok(())
-            })
+            self.reader.read(seq, |line| visit(entry, line).map_err(io::Error::other))
         };
         let mut records = self.records.iter().filter(|(_, entry)| wanted(*entry));
         records.try_for_each(read).map_err(Exit::cannot(exit::DISK, "read the ledger"))
     }
+}
+
+/// An engine to replay lines into. A config that cannot be read must not hide the queue.
+pub fn blank_engine(home: &Home) -> Engine {
+    Engine::new(Settings::load_limits(home).unwrap_or_default(), wall_time())
+}
+
+/// Most of a long ledger is the bodies of mail. A body is its record's last member, and JSON text cannot hold its
+/// opening unescaped, so it can be cut off unread.
+pub fn without_body<T>(line: &Line, read: impl FnOnce(&Line) -> T) -> T {
+    let Some(record) = cut_body(line.record) else { return read(line) };
+    let mut line = line.clone();
+    line.record = &record;
+    read(&line)
 }
 
 /// Where an entry stands, in one word.
@@ -133,17 +137,10 @@ impl std::fmt::Display for Peer {
     }
 }
 
-/// Most of a long ledger is the bodies of mail. A body is its record's last member, and JSON text cannot hold its
-/// opening unescaped, so it can be cut off unread.
-fn without_body<'a>(record: &'a [u8], shortened: &'a mut Vec<u8>) -> &'a [u8] {
+fn cut_body(record: &[u8]) -> Option<Vec<u8>> {
     static BODY: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#","body":{"#));
-    let Some(body) = record.starts_with(br#"{"received":"#).then(|| BODY.find(record)).flatten() else {
-        return record;
-    };
-    shortened.clear();
-    shortened.extend_from_slice(&record[..body]);
-    shortened.extend_from_slice(b"}}");
-    shortened
+    let body = record.starts_with(br#"{"received":"#).then(|| BODY.find(record))??;
+    Some([&record[..body], b"}}"].concat())
 }
 
 #[cfg(test)]
@@ -159,9 +156,6 @@ mod tests {
         }});
         let record: Record = serde_json::from_str(&stored.to_string()).unwrap();
         let whole = serde_json::to_vec(&record).unwrap();
-        assert_eq!(
-            without_body(&whole, &mut Vec::new()),
-            serde_json::to_vec(&record.without_bodies()).unwrap()
-        );
+        assert_eq!(cut_body(&whole).unwrap(), serde_json::to_vec(&record.without_bodies()).unwrap());
     }
 }

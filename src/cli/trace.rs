@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::entries::{Entries, Heading, state};
+use super::entries::{Entries, Heading, blank_engine, state};
 use super::output::{say, say_json, say_table};
 use crate::config::Home;
 use crate::engine::{Ending, EntryId, Record};
@@ -80,7 +80,8 @@ impl Args {
         let id = self.id.trim();
         let (channel, message) = id.split_once(':').map_or((None, id), |(channel, id)| (Some(channel), id));
         let (mut parents, mut named, mut elsewhere) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
-        let entries = Entries::replay(home, |line, record| {
+        let entries = Entries::scan(home, |line| {
+            let record = Record::parse(line)?;
             if let Some(heading) = Heading::of(line, &record) {
                 parents.extend(parent(&heading).map(|parent| (heading.entry, parent)));
                 if channel.is_some_and(|channel| !channel.eq_ignore_ascii_case(&heading.channel)) {
@@ -90,18 +91,21 @@ impl Args {
                 {
                     named.push(heading.entry);
                 }
-            } else if let Record::Sent { entry, receipt, .. } = record
+            } else if let Record::Sent { entry, receipt, .. } = &record
                 && receipt == message
-                && !elsewhere.contains(&entry)
+                && !elsewhere.contains(entry)
             {
-                named.push(entry);
+                named.push(*entry);
             }
+            Ok(record)
         })?;
         let first = |entry| std::iter::successors(Some(entry), |entry| parents.get(entry).copied()).last();
         let wanted: BTreeSet<_> = named.into_iter().map(first).collect();
         let (mut stories, is_wanted) = (BTreeMap::<_, Story>::new(), |entry| wanted.contains(&first(entry)));
-        entries.read_back(is_wanted, |entry, line, record| {
-            let story = stories.entry(first(entry)).or_default();
+        // An entry's own records say where it stands, so no others are replayed.
+        let mut engine = blank_engine(home);
+        entries.read_back(is_wanted, |entry, line| {
+            let (story, record) = (stories.entry(first(entry)).or_default(), engine.replay(line)?);
             let heading = Heading::of(line, &record);
             let text = self.text.then(|| text(&record)).flatten().map(|text| redact(&text).into_owned());
             let mut add =
@@ -114,9 +118,12 @@ impl Args {
             {
                 add(("ended", outcome(ending)), None);
             }
-            let state = entries.engine.standing(entry).map(state);
-            story.entries.extend(heading.map(|heading| Entry { heading, state }));
+            story.entries.extend(heading.map(|heading| Entry { heading, state: None }));
+            Ok(())
         })?;
+        for entry in stories.values_mut().flat_map(|story| &mut story.entries) {
+            entry.state = engine.standing(entry.heading.entry).map(state);
+        }
         Ok(stories.into_values().collect())
     }
 }

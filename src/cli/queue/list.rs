@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Filter, needs_attention};
 use crate::api::control::Client;
-use crate::cli::entries::{Entries, Heading, state};
+use crate::cli::entries::{Entries, Heading, state, without_body};
 use crate::cli::output::{remark, say, say_json, say_table};
 use crate::config::Home;
 use crate::engine::{EntryId, Record, Standing};
@@ -94,15 +94,15 @@ fn is_settled(standing: Standing) -> bool {
 fn describe(entries: &Entries, wanted: &BTreeMap<EntryId, Standing>) -> Result<Vec<Row>, Exit> {
     let mut rows: Vec<Row> = Vec::with_capacity(wanted.len());
     let is_wanted = |entry| wanted.contains_key(&entry);
-    entries.read_back(is_wanted, |entry, line, record| {
-        let standing = wanted[&entry];
+    entries.read_back(is_wanted, |entry, line| {
+        let (standing, record) = (wanted[&entry], without_body(line, Record::parse)?);
         rows.extend(Heading::of(line, &record).map(|heading| Row {
             heading,
             state: state(standing),
             needs_attention: needs_attention(standing),
             reason: String::new(),
         }));
-        let Ok(place) = rows.binary_search_by_key(&entry, |row| row.heading.entry) else { return };
+        let Ok(place) = rows.binary_search_by_key(&entry, |row| row.heading.entry) else { return Ok(()) };
         let (row, is_open) = (&mut rows[place], !matches!(standing, Standing::Ended { .. }));
         match record {
             Record::Received(mail) => {
@@ -119,6 +119,7 @@ fn describe(entries: &Entries, wanted: &BTreeMap<EntryId, Standing>) -> Result<V
             }
             _ => {}
         }
+        Ok(())
     })?;
     Ok(rows)
 }

@@ -3,7 +3,7 @@
 mod change;
 mod list;
 
-use super::entries::{Entries, Heading, state};
+use super::entries::{Entries, Heading, blank_engine, state};
 use crate::config::Home;
 use crate::engine::{EntryId, Standing};
 use crate::exit::Exit;
@@ -84,14 +84,15 @@ impl Filter {
         let passes = |wanted: &Option<String>, found: &str| {
             wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(found))
         };
-        let mut on_channel = Vec::new();
-        let entries = Entries::replay(home, |line, record| {
+        let (mut engine, mut on_channel) = (blank_engine(home), Vec::new());
+        let entries = Entries::scan(home, |line| {
+            let record = engine.replay(line)?;
             let heading =
                 Heading::of(line, &record).filter(|heading| passes(&self.channel, &heading.channel));
             on_channel.extend(heading.map(|heading| heading.entry));
+            Ok(record)
         })?;
-        let standings =
-            on_channel.into_iter().filter_map(|entry| Some((entry, entries.engine.standing(entry)?)));
+        let standings = on_channel.into_iter().filter_map(|entry| Some((entry, engine.standing(entry)?)));
         let found = standings.filter(|(_, standing)| passes(&self.state, &state(*standing))).collect();
         Ok((entries, found))
     }

@@ -6,7 +6,7 @@ use super::session::{Handover, Session};
 use crate::agent::plugin;
 use crate::api::control::Client;
 use crate::channels::fmsg::import;
-use crate::cli::entries::Entries;
+use crate::cli::entries::{Entries, blank_engine};
 use crate::cli::offline::while_stopped;
 use crate::cli::output::{remark, say};
 use crate::cli::prompt;
@@ -41,10 +41,9 @@ impl Session {
             })?,
             Some(Handover::Export(file)) => while_held(home, || {
                 if crate::office::has_ledger(home)? {
-                    migration::hand_back_fmsg(
-                        file,
-                        import::handled(&Entries::replay(home, |_, _| ())?.engine),
-                    )?;
+                    let mut engine = blank_engine(home);
+                    Entries::scan(home, |line| engine.replay(line))?;
+                    migration::hand_back_fmsg(file, import::handled(&engine))?;
                 }
                 self.draft.save().and_then(|()| rewire())
             })?,
