@@ -13,6 +13,7 @@ mod prompt;
 mod queue;
 mod reload;
 mod remove;
+mod run;
 mod send;
 mod setup;
 mod status;
@@ -25,7 +26,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::Home;
-use crate::daemon;
 use crate::exit::{self, Exit};
 use crate::logging::{self, LogSettings};
 use crate::redact::redact;
@@ -43,11 +43,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the daemon in the foreground; do nothing if one is running
-    #[command(
-        after_help = "Example, as a crontab line that is the whole supervisor:\n  * * * * * clawpost run"
-    )]
-    Run,
+    Run(run::Args),
     Stop(stop::Args),
     Reload(reload::Args),
     Status(status::Args),
@@ -81,7 +77,7 @@ fn run() -> Result<(), Exit> {
     logging::init(&LogSettings::default())?;
     let home = Home::find(cli.home)?;
     match cli.command {
-        Command::Run => daemon::run(&home),
+        Command::Run(args) => args.run(&home),
         Command::Stop(args) => args.run(&home),
         Command::Reload(args) => args.run(&home),
         Command::Status(args) => args.run(&home),

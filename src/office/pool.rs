@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Sender, bounded, unbounded};
 
 use super::{Allowance, lock};
 
@@ -22,44 +22,35 @@ pub fn spawn<R: Send + 'static>(name: &str, run: impl FnOnce() -> R + Send + 'st
 #[derive(Clone)]
 pub struct Pool {
     name: &'static str,
-    work: (Sender<Work>, Receiver<Work>),
-    /// Waiting workers that no work is promised to.
-    idle: Arc<Mutex<usize>>,
+    /// The last to come is the first to be given work, so that those left over from a burst leave.
+    idle: Arc<Mutex<Vec<Sender<Work>>>>,
 }
 
 impl Pool {
     pub fn new(name: &'static str) -> Self {
-        Self { name, work: unbounded(), idle: Arc::default() }
+        Self { name, idle: Arc::default() }
     }
 
     pub fn run(&self, work: impl FnOnce() + Send + 'static) {
-        if self.claim_idle_worker() {
-            let _ = self.work.0.send(Box::new(work));
-            return;
-        }
-        let pool = self.clone();
+        let worker = lock(&self.idle).pop();
+        let _ = worker.unwrap_or_else(|| self.hire()).send(Box::new(work));
+    }
+
+    fn hire(&self) -> Sender<Work> {
+        let ((worker, given), idle) = (bounded::<Work>(1), self.idle.clone());
+        let me = worker.clone();
         spawn(self.name, move || {
-            work();
-            while let Some(work) = pool.next() {
-                work();
+            loop {
+                if let Ok(work) = given.recv_timeout(LINGER) {
+                    work();
+                    lock(&idle).push(me.clone());
+                // If it is no longer listed, work is on its way.
+                } else if lock(&idle).extract_if(.., |other| other.same_channel(&me)).next().is_some() {
+                    return;
+                }
             }
         });
-    }
-
-    fn next(&self) -> Option<Work> {
-        *lock(&self.idle) += 1;
-        loop {
-            match self.work.1.recv_timeout(LINGER) {
-                Ok(work) => return Some(work),
-                Err(_) if self.claim_idle_worker() => return None,
-                Err(_) => {}
-            }
-        }
-    }
-
-    fn claim_idle_worker(&self) -> bool {
-        let mut idle = lock(&self.idle);
-        idle.checked_sub(1).map(|fewer| *idle = fewer).is_some()
+        worker
     }
 }
 

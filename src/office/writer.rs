@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
-use super::{Batch, Committed, Committer, Copied, Office, Swapped, spawn, wall_time};
+use super::{Batch, Committed, Committer, Copied, Office, Pool, Swapped, spawn, wall_time};
 use crate::engine::{Compaction, Effect};
 use crate::exit;
 use crate::ledger::{Disk, Error};
@@ -19,6 +19,8 @@ const RETRY_FULL_DISK: Duration = Duration::from_secs(1);
 pub struct Writer {
     orders: Sender<Order>,
     gauges: Arc<DiskGauges>,
+    /// One thread after another would each leave freed memory in an arena of the allocator.
+    compactor: Pool,
 }
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ impl Writer {
         carry_out: impl FnMut(Effect) + Send + 'static,
     ) -> Self {
         let (orders, waiting) = unbounded();
-        let writer = Self { orders, gauges: Arc::default() };
+        let writer = Self { orders, gauges: Arc::default(), compactor: Pool::new("compaction") };
         let handle = writer.clone();
         spawn("ledger", move || {
             // After a failed fsync the kernel may have dropped the data, and a second try would not say so.
@@ -125,7 +127,7 @@ impl Writer {
     /// The copying has its own thread. The writer stops only to add the last few records and swap the files.
     fn compact(&self, plan: Compaction, disk: Arc<dyn Disk>, office: &Office) {
         let (orders, office) = (self.orders.clone(), office.clone());
-        spawn("compaction", move || match office.copy_ledger(plan, disk) {
+        self.compactor.run(move || match office.copy_ledger(plan, disk) {
             Ok(copied) => {
                 let (done, swapped) = bounded(1);
                 let _ = orders.send(Order::Swap(Box::new(copied), done));

@@ -16,8 +16,6 @@ pub(super) fn roomy() -> World {
     let world = world();
     world.backend.with(|core| core.config.context_messages = 0);
     world.stop_logging();
-    // As on two cores, whatever this machine has.
-    world.rig.set_variable("MALLOC_ARENA_MAX", "16");
     world
 }
 
@@ -74,11 +72,25 @@ fn just_past_each_limit_the_refusal_names_it() {
     assert_within_budget(&daemon);
 }
 
+/// In one daemon, since what the allocator keeps of one extreme adds to the next.
 #[test]
-fn json_with_too_many_values_is_refused_unbuilt() {
+fn one_extreme_after_another_stays_within_the_budget() {
     let world = roomy();
-    let (daemon, mut agent) = (world.start(), world.agent());
-    let limit = "more than 20000 values";
+    let daemon = world.start();
+    for extreme in [
+        json_with_too_many_values_is_refused_unbuilt,
+        a_burst_of_full_frames_becomes_sixteen_full_turns,
+        text_that_is_six_times_as_long_in_json_counts_as_such,
+        full_replies_to_a_slow_network_wait_on_the_disk,
+        a_full_body_on_every_http_connection_is_taken,
+    ] {
+        extreme(&world);
+        assert_within_budget(&daemon);
+    }
+}
+
+fn json_with_too_many_values_is_refused_unbuilt(world: &World) {
+    let (mut agent, limit) = (world.agent(), "more than 20000 values");
     agent.write(
         format!("{{\"type\":\"call\",\"id\":\"dense\",\"args\":{}}}\n", dense(8 * MIB - 100)).as_bytes(),
     );
@@ -100,26 +112,26 @@ fn json_with_too_many_values_is_refused_unbuilt() {
         .post(Post::new(OWNER_ID, "hello").with("/payload/context", json!({"messages": vec![0; 400_000]})));
     let turn = agent.turn();
     assert!(turn["text"] == "hello" && turn["prompt"].as_str().unwrap().len() < 1000);
-    assert_within_budget(&daemon);
+    agent.end(&turn, "silent");
 }
 
-#[test]
-fn a_burst_of_full_frames_becomes_sixteen_full_turns() {
-    let world = roomy();
-    let (daemon, text) = (world.start(), "x".repeat(NEARLY_MIB));
-    let mut agent = world.rig.agent(json!({}));
+fn a_burst_of_full_frames_becomes_sixteen_full_turns(world: &World) {
+    let (mut agent, text) = (world.rig.agent(json!({"owners": []})), "x".repeat(NEARLY_MIB));
     for number in 0..20 {
         world.backend.post(Post::new(&world.backend.user(&format!("P{number}")), &text));
     }
-    assert!((0..16).all(|_| agent.turn()["text"] == text));
+    let turns: Vec<_> = (0..16).map(|_| agent.turn()).collect();
+    assert!(turns.iter().all(|turn| turn["text"] == text));
     world.backend.until("each to be accepted", |core| core.count(Stage::Accepted) == 20);
-    assert_within_budget(&daemon);
+    turns.iter().for_each(|turn| agent.end(turn, "silent"));
+    for _ in 16..20 {
+        let turn = agent.turn();
+        agent.end(&turn, "silent");
+    }
 }
 
-#[test]
-fn full_replies_to_a_slow_network_wait_on_the_disk() {
-    let world = roomy();
-    let (daemon, mut agent, text) = (world.start(), world.agent(), "x".repeat(MIB));
+fn full_replies_to_a_slow_network_wait_on_the_disk(world: &World) {
+    let (mut agent, text) = (world.agent(), "x".repeat(MIB));
     let stall = world.host.fault(On::post("/fmsg"), Fault::Stall);
     (0..16).for_each(|_| _ = world.mail("hello"));
     for _ in 0..16 {
@@ -127,13 +139,10 @@ fn full_replies_to_a_slow_network_wait_on_the_disk() {
         agent.answer(&turn, &text);
     }
     stall.wait_for_hits(16);
-    assert_within_budget(&daemon);
 }
 
-#[test]
-fn text_that_is_six_times_as_long_in_json_counts_as_such() {
-    let world = roomy();
-    let (daemon, mut agent) = (world.start(), world.agent());
+fn text_that_is_six_times_as_long_in_json_counts_as_such(world: &World) {
+    let mut agent = world.agent();
     let text = json!("\u{1}".repeat(MIB)).to_string();
     for key in 0..3 {
         let send = format!(r#"{{"type":"send","id":0,"channel":"fmsg","key":"{key}","text":{text}}}"#);
@@ -142,14 +151,13 @@ fn text_that_is_six_times_as_long_in_json_counts_as_such() {
     (0..3).for_each(|_| assert_eq!(agent.next("error")["retry"], false));
     // From a peer, such a text reaches the agent as a file.
     (0..16).for_each(|_| _ = world.mail(&"\u{1}".repeat(MIB / 2)));
-    assert!((0..16).all(|_| agent.turn()["files"][0]["size"] == MIB / 2));
-    assert_within_budget(&daemon);
+    for turn in (0..16).map(|_| agent.turn()).collect::<Vec<_>>() {
+        assert_eq!(turn["files"][0]["size"], MIB / 2);
+        agent.end(&turn, "silent");
+    }
 }
 
-#[test]
-fn a_full_body_on_every_http_connection_is_taken() {
-    let world = roomy();
-    let daemon = world.start();
+fn a_full_body_on_every_http_connection_is_taken(world: &World) {
     world.gateway.fault(On::any(), Fault::Stall);
     let (address, body) =
         (world.rig.http_address(), json!({"body": "x".repeat((256 << 10) - 11)}).to_string());
@@ -160,7 +168,6 @@ fn a_full_body_on_every_http_connection_is_taken() {
             threads.spawn(|| assert!(exchange(&address, request.as_bytes()).starts_with("HTTP/1.1 200")));
         }
     });
-    assert_within_budget(&daemon);
 }
 
 #[test]
