@@ -16,6 +16,8 @@ use crate::text::span;
 
 /// The most that one round reads, and about the most that it writes.
 const BLOCK: usize = 64 << 10;
+/// tungstenite zeroes this much for every read.
+const READ_AT_ONCE: usize = 16 << 10;
 
 /// Pongs are all that can join a stalled batch.
 const MAX_UNSENT_PONGS: usize = 1 << 20;
@@ -27,7 +29,7 @@ const CLOSE_TIME: Duration = Duration::from_secs(3);
 pub(super) fn run(socket: Socket, inlet: &Inlet, on_text: &mut dyn FnMut(&str)) -> Closed {
     let Socket { place, stream, early, options } = socket;
     let config = WebSocketConfig::default()
-        .read_buffer_size(BLOCK)
+        .read_buffer_size(READ_AT_ONCE)
         // Frames wait for our flush. Nothing joins a batch that the peer has yet to take, which bounds the buffer.
         .write_buffer_size(usize::MAX - 1)
         .max_message_size(Some(options.max_message))
@@ -64,12 +66,14 @@ struct Pump<'a> {
 impl Pump<'_> {
     fn run(&mut self, on_text: &mut dyn FnMut(&str)) -> Result<Closed, Error> {
         let (mut wakes, waker) = io::pipe()?;
-        let waker = Arc::new(waker);
+        let (waker, mut may_read) = (Arc::new(waker), true);
         loop {
             self.write()?;
             // Judged on the time before reading, so that a slow `on_text` is not held against the peer.
             let now = Instant::now();
-            if let Some(closed) = self.read(on_text)? {
+            if std::mem::replace(&mut may_read, true)
+                && let Some(closed) = self.read(on_text)?
+            {
                 return Ok(closed);
             }
             let wire = self.socket.get_mut();
@@ -86,6 +90,7 @@ impl Pump<'_> {
                 sleep(&mut fds, deadline)?;
                 self.inlet.awake();
                 if !fds[1].revents().is_empty() {
+                    may_read = !fds[0].revents().is_empty();
                     _ = wakes.read(&mut [0; 64])?;
                 }
             }
