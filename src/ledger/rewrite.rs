@@ -13,7 +13,7 @@ use super::{Error, FILE, Line, Millis, Reader, Seq, failed};
 const TEMPORARY: &str = "ledger.jsonl.new";
 const WRITE_EVERY: usize = 256 << 10;
 /// Unsynced data here would lengthen the writer's own syncs, on file systems with one journal.
-const SYNC_EVERY: u64 = 2 << 20;
+const SYNC_EVERY: u64 = 512 << 10;
 
 type Installed = (Arc<dyn DiskFile>, Appender, Vec<Mark>);
 
