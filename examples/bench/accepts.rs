@@ -1,13 +1,12 @@
 //! Durable accepts: from an AMA2 `delivery` to its `delivery.accepted`, with no agent linked.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::thread;
+use std::io::Write;
 use std::time::Duration;
 
-use crate::hose::{ACCEPTED, Hose, Sink, Until, deliver, delivery, pour};
+use crate::hose::{ACCEPTED, Hose, Until, deliver, delivery, pour};
 use crate::redis::Redis;
+use crate::relay;
 use crate::report::{self, Target, percentile, timed};
 
 const BURST: usize = 50_000;
@@ -33,7 +32,7 @@ pub fn against_redis() {
             ours(BURST, 256),
             ours(SINGLES, 1),
             bare_appends(&texts[..SINGLES]),
-            pour(&mut Relay::start(), &commands[..SINGLES], 1, 1),
+            deliver(Until(&mut relay::start(), ACCEPTED), 0..SINGLES, SENDERS, 1),
         ];
         if Redis::is_installed() {
             times.push(redis(SINGLES, (1, 1)));
@@ -50,12 +49,14 @@ pub fn against_redis() {
         let best = (5..rounds[0].len()).map(|column| rate(BURST, column)).fold(0.0, f64::max);
         report::rates(piped, rate(BURST, 0), ("Redis at its best depth", best), Target::AtLeast(2.0));
         report::rates(single, rate(SINGLES, 1), ("Redis", rate(SINGLES, 4)), Target::AtLeast(1.0));
+        let floor = "The floor of three threads, one in flight";
+        report::rates(floor, rate(SINGLES, 3), ("Redis", rate(SINGLES, 4)), Target::None);
     } else {
         report::skipped("The comparison with Redis", "redis-server is not installed");
         report::figure(piped, rate(BURST, 0), "/s", Target::None);
     }
     report::rates(single, rate(SINGLES, 1), ("a bare append and fdatasync", rate(SINGLES, 2)), Target::None);
-    report::rates(single, rate(SINGLES, 1), ("three bare threads", rate(SINGLES, 3)), Target::None);
+    report::rates(single, rate(SINGLES, 1), ("the floor of three threads", rate(SINGLES, 3)), Target::None);
 }
 
 pub fn during_compaction() {
@@ -83,45 +84,6 @@ pub fn during_compaction() {
             ("not compacting", percentile(&calm, percent)),
             Target::None,
         );
-    }
-}
-
-/// The floor of our design: a socket's thread, the engine's and the writer's, which only pass bytes on and sync them.
-struct Relay(TcpStream);
-
-impl Relay {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let (mut socket, mut log) = (listener.accept().unwrap().0, tempfile::tempfile().unwrap());
-        [&client, &socket].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
-        let [(to_engine, engine), (to_writer, writer)] =
-            [(); 2].map(|()| crossbeam_channel::unbounded::<Vec<u8>>());
-        let (mut woken, mut wake) = std::io::pipe().unwrap();
-        thread::spawn(move || engine.iter().try_for_each(|bytes| to_writer.send(bytes)));
-        thread::spawn(move || {
-            writer
-                .iter()
-                .try_for_each(|bytes| log.write_all(&bytes).and(log.sync_data()).and(wake.write_all(&[0])))
-        });
-        thread::spawn(move || {
-            let mut block = [0; 4096];
-            while let Ok(read @ 1..) = socket.read(&mut block) {
-                to_engine.send(block[..read].to_vec()).unwrap();
-                woken.read_exact(&mut [0]).and(socket.write_all(&[0])).unwrap();
-            }
-        });
-        Self(client)
-    }
-}
-
-impl Sink for Relay {
-    fn stream(&mut self) -> &mut TcpStream {
-        &mut self.0
-    }
-
-    fn acknowledged(&mut self) -> usize {
-        self.0.read(&mut [0]).unwrap()
     }
 }
 

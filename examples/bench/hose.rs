@@ -24,14 +24,7 @@ impl Hose {
     }
 
     pub fn start(&self) -> (Process, Socket) {
-        let daemon = self.rig.spawn(&["run"]);
-        let stream = self.listener.accept().unwrap().0;
-        stream.set_nodelay(true).unwrap();
-        tungstenite::accept(&stream).unwrap();
-        (
-            daemon,
-            Socket { stream, unread: Vec::new(), block: vec![0; 256 << 10], longest_wait: Duration::ZERO },
-        )
+        (self.rig.spawn(&["run"]), Socket::accept(&self.listener))
     }
 }
 
@@ -86,6 +79,13 @@ pub struct Socket {
 }
 
 impl Socket {
+    pub fn accept(listener: &TcpListener) -> Self {
+        let stream = listener.accept().unwrap().0;
+        stream.set_nodelay(true).unwrap();
+        tungstenite::accept(&stream).unwrap();
+        Self { stream, unread: Vec::new(), block: vec![0; 256 << 10], longest_wait: Duration::ZERO }
+    }
+
     /// Waits for input, stores any reply in it, and counts the frames of one type.
     fn count(&mut self, kind: &str) -> usize {
         let began = Instant::now();

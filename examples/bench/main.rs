@@ -8,6 +8,7 @@ mod footprint;
 mod hose;
 mod latency;
 mod redis;
+mod relay;
 mod report;
 
 use std::path::{Path, PathBuf};
