@@ -1,9 +1,8 @@
 //! Whether mail is taken: repeats, the queue limit, guests' shares, and budgets that have run out.
 
 use super::Engine;
-use super::apply::thread_tags;
 use super::record::{Ending, EntryId, Key, Mail, Outcome, Record};
-use super::state::{Chore, refused_set};
+use super::state::{Chore, refused_set, thread_tags};
 use super::tables::{Budget, Person};
 
 /// Past this many ended entries that the network has not been told of, a denial is not reported to it.

@@ -5,12 +5,9 @@ use serde_json::value::to_raw_value;
 
 use super::limits::DAY;
 use super::record::{Ending, EntryId, Letter, Mail, Outcome, Record};
-use super::state::{Chore, Inbound, Outbound, Stage, State, Work, refused_set};
-use super::tables::{Name, Owners, Past, Person, Tag, tag};
+use super::state::{Chore, Inbound, Outbound, SEND_KEYS, Stage, State, Work, refused_set, thread_tags};
+use super::tables::{Name, Owners, Past, Person, tag};
 use crate::ledger::{Millis, Seq};
-
-/// Send keys are kept in one id set a day, and the newest also with their entries.
-pub(super) const SEND_KEYS: &str = "send keys ";
 
 impl State {
     pub fn apply(&mut self, seq: Seq, at: Millis, record: &Record) {
@@ -324,9 +321,4 @@ impl State {
             change(mail);
         }
     }
-}
-
-pub(super) fn thread_tags(mail: &Mail) -> Option<[Tag; 2]> {
-    let thread = mail.thread.as_ref()?;
-    Some([tag(&["branch", &mail.channel, &thread.branch]), tag(&["root", &mail.channel, &thread.root])])
 }

@@ -149,8 +149,8 @@ impl Engine {
         }
     }
 
-    /// Whether the channel is cooling down after its sends kept failing.
-    pub fn is_circuit_open(&self, channel: &str) -> bool {
+    /// Whether the channel's circuit is open, and the time has not yet come to try it.
+    pub fn is_cooling_down(&self, channel: &str) -> bool {
         self.state.names.find(channel).is_some_and(|channel| {
             self.chores.circuits.get(&channel).is_some_and(Circuit::is_open)
                 && self.timers.due(Timer::Pause(channel)).is_some()

@@ -3,9 +3,9 @@
 
 use std::collections::HashSet;
 
-use super::apply::SEND_KEYS;
 use super::limits::{DAY, HOUR};
 use super::record::{EntryId, Record};
+use super::state::SEND_KEYS;
 use super::tables::Past;
 use super::{Effect, Engine};
 use crate::ledger::{self, Keep, Line, Millis, Reader, Rewrite, Seq};

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Engine;
-use super::apply::SEND_KEYS;
 use super::record::{Answers, Ending, EntryId, Letter, Outcome, Record, SendKey, tidy_reason};
+use super::state::SEND_KEYS;
 use crate::failure::Failure;
 
 const MOST_REPLIES_IN_A_TURN: usize = 200;

@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::limits::{HOUR, Limits};
-use super::record::{Ending, EntryId, Key, Totals};
+use super::record::{Ending, EntryId, Key, Mail, Totals};
 use super::tables::{
     Approvals, Budget, Credited, History, IdSet, Lanes, Meters, Name, Names, Notes, Owners, Person, Tag, tag,
 };
 use crate::ledger::{Millis, Seq};
+
+/// Send keys are kept in one id set a day, and the newest also with their entries.
+pub(super) const SEND_KEYS: &str = "send keys ";
 
 #[derive(Default)]
 pub(super) struct State {
@@ -210,6 +213,11 @@ impl State {
             setting,
         })
     }
+}
+
+pub(super) fn thread_tags(mail: &Mail) -> Option<[Tag; 2]> {
+    let thread = mail.thread.as_ref()?;
+    Some([tag(&["branch", &mail.channel, &thread.branch]), tag(&["root", &mail.channel, &thread.root])])
 }
 
 /// Where the keys go of mail that ended badly, on a network that delivers again.

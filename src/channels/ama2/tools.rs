@@ -20,7 +20,7 @@ impl Ama2 {
         let arguments =
             checked(tool, &call.args).map_err(|why| Failure::invalid(format!("{}: {why}", tool.name)))?;
         call.guest_turn().map(|turn| confine(tool, &arguments, turn)).transpose()?;
-        if tool.writes && self.office.peek(|engine| engine.is_circuit_open(NAME))? {
+        if tool.writes && self.office.peek(|engine| engine.is_cooling_down(NAME))? {
             return Err(Failure::transient("circuit_open: sends to AMA2 keep failing"));
         }
         let (admitted, in_flight) = lock(&self.calls).clone();
