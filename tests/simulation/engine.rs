@@ -92,7 +92,7 @@ fn a_loop_just_under_the_minutes_budget_is_ended_by_the_hours() {
 #[test]
 fn the_circuit_opens_probes_with_one_letter_and_closes() {
     let mut bench = Bench::new(|_| ());
-    let is_open = |bench: &mut Bench| bench.call(|engine| engine.is_circuit_open(CHANNEL));
+    let is_open = |bench: &mut Bench| bench.call(|engine| engine.is_cooling_down(CHANNEL));
     let fail_next = |bench: &mut Bench| {
         let entry = bench.sends.pop_front().unwrap();
         deliver(bench, entry, Err(Failure::transient("down")));
