@@ -93,16 +93,6 @@ pub struct CircuitLimits {
 }
 
 impl Limits {
-    /// How many turn slots one guest may hold.
-    pub(super) fn turns_per_guest(&self) -> usize {
-        (self.concurrent_turns * 3 / 4).max(1)
-    }
-
-    /// How many free slots guests leave to owners. With fewer than three, one guest would hold up all others.
-    pub(super) fn slots_for_owners(&self) -> usize {
-        usize::from(self.concurrent_turns >= 3)
-    }
-
     /// The wait after the `failures`th failure in a row.
     pub(super) fn backoff(&self, failures: u32, longest: Millis) -> Millis {
         self.retry_delay

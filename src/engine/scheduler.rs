@@ -4,17 +4,14 @@ use std::collections::{HashMap, VecDeque};
 
 use super::Engine;
 use super::record::EntryId;
-use super::state::{Inbound, Stage};
+use super::state::Stage;
 use super::tables::{Tag, Timer};
-
-/// The scope of the tag under which a guest's mail waits for that guest's share of the slots.
-pub(super) const SHARE: Tag = 0;
 
 #[derive(Default)]
 pub(super) struct Scheduler {
     /// The linked agent's number and boot.
     pub agent: Option<(u64, String)>,
-    /// Mail that waits for room in a budget, or in its sender's share of the slots.
+    /// Mail that waits for room in a budget.
     parked: HashMap<Tag, VecDeque<EntryId>>,
     /// Parked mail is let out one at a time: when one is dealt with, the next follows.
     let_out: HashMap<EntryId, Tag>,
@@ -39,7 +36,7 @@ impl Engine {
     }
 
     pub(super) fn busy_slots(&self) -> usize {
-        self.in_slots().count()
+        self.state.running.iter().filter(|entry| !self.state.inbound[entry].detached).count()
     }
 
     pub(super) fn start_turns(&mut self) {
@@ -53,7 +50,9 @@ impl Engine {
         loop {
             if let Some(entry) = self.state.long_tasks.next_ready() {
                 self.try_start(entry);
-            } else if let Some(entry) = self.next_for_slot(free) {
+            } else if free > 0
+                && let Some(entry) = self.next_for_slot()
+            {
                 free -= usize::from(self.try_start(entry));
             } else {
                 return;
@@ -61,22 +60,15 @@ impl Engine {
         }
     }
 
-    fn in_slots(&self) -> impl Iterator<Item = &Inbound> {
-        self.state.running.iter().map(|entry| &*self.state.inbound[entry]).filter(|mail| !mail.detached)
-    }
-
-    /// Owners' mail goes first, and guests leave them the last of the `free` slots.
-    fn next_for_slot(&mut self, free: usize) -> Option<EntryId> {
-        if free == 0 {
-            return None;
-        }
+    /// Owners' mail goes first. No slot is kept free for it, which would hold up guests for nothing.
+    fn next_for_slot(&mut self) -> Option<EntryId> {
         if self.owners().is_empty() {
             return self.state.turns.next_ready();
         }
         let (mut turns, state) = (std::mem::take(&mut self.state.turns), &self.state);
         let next = turns
             .next_favoured(|entry| state.inbound.get(&entry).is_some_and(|mail| state.authority(mail).0))
-            .or_else(|| (free > state.limits.slots_for_owners()).then(|| turns.next_ready())?);
+            .or_else(|| turns.next_ready());
         self.state.turns = turns;
         next
     }
@@ -111,7 +103,7 @@ impl Engine {
     }
 
     /// `None` if it is not this mail's moment. Otherwise whether it is a guest's and the last that is
-    /// allowed, or the budget or share that holds it back.
+    /// allowed, or the budget that holds it back.
     fn may_start(&mut self, entry: EntryId) -> Option<Result<(bool, bool), Tag>> {
         let mail = self.state.inbound.get(&entry).filter(|mail| mail.stage == Stage::Waiting)?;
         let (lane, detached) = (mail.conversation, mail.detached);
@@ -125,10 +117,6 @@ impl Engine {
         let channel = state.names.text(mail.channel);
         state.limits.channels.get(channel)?;
         let (owner, _) = state.authority(mail);
-        let held = || self.in_slots().filter(|other| other.sender == mail.sender).count();
-        if !owner && !detached && held() >= state.limits.turns_per_guest() {
-            return Some(Err(mail.sender.within(SHARE)));
-        }
         let first_attempt = mail.work.as_ref().is_none_or(|work| work.attempts == 0);
         let mut budgets = state.loop_budgets(channel, mail.metered.then_some(mail.thread), mail.sender);
         budgets.extend(state.guest_budget(channel, mail.sender).filter(|_| !owner && first_attempt));

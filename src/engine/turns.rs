@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::limits::MINUTE;
 use super::record::{Ending, EntryId, Outcome, Record, tidy_reason};
-use super::scheduler::SHARE;
-use super::state::{Inbound, Stage, Work};
+use super::state::{Stage, Work};
 use super::tables::{Credited, Timer};
 use super::{Effect, Engine};
 use crate::failure::Failure;
@@ -136,11 +135,8 @@ impl Engine {
 
     pub(super) fn announce_turn_over(&mut self, entry: EntryId, outcome: Option<Outcome>, cancelled: bool) {
         self.timers.clear(Timer::Deadline(entry));
-        if let Some(Inbound { work: Some(work), sender, .. }) =
-            self.state.inbound.get(&entry).map(Box::as_ref)
-        {
+        if let Some(work) = self.state.inbound.get(&entry).and_then(|mail| mail.work.as_ref()) {
             self.output.effects.push(Effect::TurnOver { turn: work.turn.clone(), outcome, cancelled });
-            self.state.released.push(sender.within(SHARE));
         }
     }
 

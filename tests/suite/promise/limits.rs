@@ -116,7 +116,7 @@ fn json_with_too_many_values_is_refused_unbuilt(world: &World) {
 }
 
 fn a_burst_of_full_frames_becomes_sixteen_full_turns(world: &World) {
-    let (mut agent, text) = (world.rig.agent(json!({"owners": []})), "x".repeat(NEARLY_MIB));
+    let (mut agent, text) = (world.agent(), "x".repeat(NEARLY_MIB));
     for number in 0..20 {
         world.backend.post(Post::new(&world.backend.user(&format!("P{number}")), &text));
     }
