@@ -8,7 +8,7 @@ use crate::net::Url;
 use crate::office::LinkTemplate;
 use crate::redact::Secret;
 
-const SHORTEST_TOKEN: usize = 16;
+pub(super) const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct ApiSettings {

@@ -1,6 +1,7 @@
 //! The HTTP server: health for monitors, notices and questions for programs, and a page for the owner.
 
 mod exchange;
+mod guesses;
 mod health;
 mod html;
 mod page;
@@ -12,6 +13,7 @@ use std::net::TcpListener;
 use super::Services;
 use crate::office::{Allowance, serve, spawn};
 use exchange::{Exchange, Response, converse};
+use guesses::Guesses;
 use sessions::Sessions;
 
 const MOST_CONNECTIONS: usize = 128;
@@ -21,11 +23,17 @@ const MOST_WAITING: usize = 64;
 struct Server {
     services: Services,
     sessions: Sessions,
+    guesses: Guesses,
     waiting: Allowance,
 }
 
 pub fn start(listener: TcpListener, services: Services) {
-    let server = Server { services, sessions: Sessions::default(), waiting: Allowance::new(MOST_WAITING) };
+    let server = Server {
+        services,
+        sessions: Sessions::default(),
+        guesses: Guesses::default(),
+        waiting: Allowance::new(MOST_WAITING),
+    };
     spawn("http", move || {
         serve(listener.incoming(), "http", MOST_CONNECTIONS, move |stream| {
             converse(&stream, |exchange| server.respond(exchange));

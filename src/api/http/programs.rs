@@ -96,7 +96,8 @@ impl Server {
         exchange.allow(&["POST"])?;
         let by_token = routes.iter().filter(|(_, route)| fits(Some(&route.token), &token));
         let by_token = by_token.min_by_key(|(_, route)| route.path != path);
-        if by_token.is_none() && !fits(services.settings().hooks_token.as_ref(), &token) {
+        let is_right = fits(services.settings().hooks_token.as_ref(), &token) | by_token.is_some();
+        if !self.guesses.tell(token.as_deref().unwrap_or_default(), is_right)? {
             return Err(unauthorized());
         }
         let mut request = exchange.json_object(MAX_BODY)?;

@@ -40,6 +40,20 @@ fn the_server_is_off_unless_configured() {
 }
 
 #[test]
+fn a_short_hooks_token_cannot_be_found_by_guessing_and_a_long_one_goes_on_working() {
+    let desk =
+        Desk::new().with("channels.hooks.hooksToken", json!("short")).with("http.hooksToken", json!(TOKEN));
+    let _daemon = desk.rig.start();
+    let status = |token: &str| {
+        let request = Request::new("POST", "/hooks/agent").with_bearer(token);
+        desk.http(request.with_json(&json!({"message": "hello"}))).status
+    };
+    assert_eq!(status("short"), 200);
+    assert!((0..20).all(|guess| status(&format!("guess-{guess}")) == 401));
+    assert_eq!(["guess", "short", TOKEN].map(status), [429, 429, 200]);
+}
+
+#[test]
 fn a_program_asks_waits_and_collects_once() {
     let desk = Desk::new().with("http.publicUrl", json!("https://post.example/base/"));
     let daemon = desk.rig.start();
