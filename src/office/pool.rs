@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Sender, bounded, unbounded};
+use crossbeam_channel::{Sender, bounded};
 
 use super::{Allowance, lock};
 
@@ -57,13 +57,9 @@ impl Pool {
 /// For brief work that takes much memory. The allocator keeps what a thread has freed for that thread, so
 /// such work costs least if one thread does all of it.
 pub(super) fn one_at_a_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static WORKER: LazyLock<Sender<Work>> = LazyLock::new(|| {
-        let (worker, waiting) = unbounded::<Work>();
-        spawn("large records", move || waiting.iter().for_each(|work| work()));
-        worker
-    });
-    let (answer, answered) = bounded(1);
-    let _ = WORKER.send(Box::new(move || _ = answer.send(work())));
+    static WORKER: LazyLock<Mutex<Pool>> = LazyLock::new(|| Mutex::new(Pool::new("large records")));
+    let (worker, (answer, answered)) = (lock(&WORKER), bounded(1));
+    worker.run(move || _ = answer.send(work()));
     answered.recv().expect("a panic ends the process")
 }
 
