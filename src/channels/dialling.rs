@@ -59,10 +59,7 @@ impl Line {
             let failure = match closed {
                 _ if self.is_stopping() => return,
                 Closed::Failed(failure) => failure,
-                Closed::ByUs => Failure::transient("we closed the socket"),
-                Closed::ByPeer { code, reason } => Failure::transient(
-                    format!("the server closed the socket with {code} {reason}").trim_end(),
-                ),
+                closed => Failure::transient(format!("the socket was {closed}")),
             };
             let wait = backoff.next().max(failure.retry_after.unwrap_or_default());
             self.report(|health| {
