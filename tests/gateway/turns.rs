@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::lab::{AGENT, GUEST, Lab, OWNER, assert_holds, tool};
 
 pub fn a_message_is_answered_in_its_native_session_and_a_fork_in_another(lab: &mut Lab) {
-    let root = lab.write(GUEST, "the root");
+    let root = lab.write(GUEST, "Node ends a line at \u{2028} and \u{2029}, ahead of the root");
     let answer = lab.answer(root);
     assert_holds(&answer.text(), "the root");
     let line = lab.host.post(Mail::new(GUEST, AGENT, "the first child").pid(answer.id));
