@@ -60,10 +60,14 @@ pub fn against_redis() {
 }
 
 pub fn during_compaction() {
+    [BURST / 10, BURST].into_iter().for_each(compacting);
+}
+
+fn compacting(waiting: usize) {
     let hose = Hose::new();
     let (_daemon, mut socket) = hose.start();
-    deliver(Until(&mut socket, ACCEPTED), 0..BURST, SENDERS, 256);
-    let mut next = BURST;
+    deliver(Until(&mut socket, ACCEPTED), 0..waiting, SENDERS, 256);
+    let mut next = waiting;
     let mut one_by_one = |go_on: &mut dyn FnMut(usize) -> bool| {
         let mut waits = Vec::new();
         while go_on(waits.len()) {
@@ -72,10 +76,10 @@ pub fn during_compaction() {
         }
         waits
     };
-    let calm = one_by_one(&mut |count| count < SINGLES);
     let (mut compaction, size) =
         (hose.rig.spawn(&["ledger", "compact"]), hose.rig.ledger_path().metadata().unwrap().len() >> 20);
     let busy = one_by_one(&mut |_| compaction.exit_code().is_none());
+    let calm = one_by_one(&mut |count| count < busy.len());
     for (name, percent) in [("median", 50), ("p99", 99), ("slowest", 100)] {
         let what = format!("An accept while {size} MiB are compacted, {name}");
         report::times(

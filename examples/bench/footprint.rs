@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::fmsg::{PEER, US, settings, start};
 use crate::hose::{ACCEPTED, COMPLETED, Hose, Until, deliver};
-use crate::report::{self, Target, median_of};
+use crate::report::{self, Target, median_of, timed};
 
 const IDLE: Duration = Duration::from_secs(60);
 
@@ -52,15 +52,25 @@ pub fn memory_and_wake_ups() {
     );
 
     for (senders, who) in [(500, "500 senders"), (usize::MAX, "as many senders")] {
-        // Guests may fill nine tenths of the queue.
-        let hose = Hose::new();
-        hose.rig.configure(|config| config["maxQueue"] = json!(111_112));
-        let (daemon, mut socket) = hose.start();
-        deliver(Until(&mut socket, ACCEPTED), 0..100_000, senders, 256);
-        hose.rig.run(&["ledger", "compact"]).exits(0);
-        let what = format!("Peak memory, 100,000 waiting from {who}, and a compaction");
-        report::figure(&what, mebibytes(&daemon, "VmHWM"), " MiB", Target::AtMost(32.0));
+        let [usual, full] = [10_000, 100_000].map(|count| fill_the_queue(count, senders));
+        let what = format!("100,000 waiting from {who}, and a compaction");
+        report::figure(&format!("Peak memory, {what}"), full.1, " MiB", Target::AtMost(32.0));
+        report::times(&format!("{what}: time"), full.0, ("10,000", usual.0), Target::None);
+        report::sizes(&format!("{what}: memory gained"), full.2, ("10,000", usual.2));
     }
+}
+
+/// Gives the time that it takes, the peak, and how far that is above the start.
+fn fill_the_queue(count: usize, senders: usize) -> (Duration, f64, f64) {
+    let hose = Hose::new();
+    // Guests may fill nine tenths of the queue.
+    hose.rig.configure(|config| config["maxQueue"] = json!(111_112));
+    let (daemon, mut socket) = hose.start();
+    let start = mebibytes(&daemon, "VmRSS");
+    let time = deliver(Until(&mut socket, ACCEPTED), 0..count, senders, 256)
+        + timed(|| _ = hose.rig.run(&["ledger", "compact"]).exits(0));
+    let peak = mebibytes(&daemon, "VmHWM");
+    (time, peak, peak - start)
 }
 
 /// Every message gets its turn and its reply.

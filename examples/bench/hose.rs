@@ -74,8 +74,6 @@ pub struct Socket {
     stream: TcpStream,
     unread: Vec<u8>,
     block: Vec<u8>,
-    /// The longest that clawpost has left it without a frame.
-    pub longest_wait: Duration,
 }
 
 impl Socket {
@@ -83,15 +81,13 @@ impl Socket {
         let stream = listener.accept().unwrap().0;
         stream.set_nodelay(true).unwrap();
         tungstenite::accept(&stream).unwrap();
-        Self { stream, unread: Vec::new(), block: vec![0; 256 << 10], longest_wait: Duration::ZERO }
+        Self { stream, unread: Vec::new(), block: vec![0; 256 << 10] }
     }
 
     /// Waits for input, stores any reply in it, and counts the frames of one type.
     fn count(&mut self, kind: &str) -> usize {
-        let began = Instant::now();
         let read = self.stream.read(&mut self.block).unwrap();
         assert!(read > 0, "clawpost closed the socket");
-        self.longest_wait = self.longest_wait.max(began.elapsed());
         self.unread.extend_from_slice(&self.block[..read]);
         let (mut rest, mut count, mut answers) = (&mut self.unread[..], 0, Vec::new());
         while let Some((opcode, start, end)) = bounds(rest) {

@@ -19,7 +19,7 @@ use tungstenite::{Message, WebSocket};
 
 use crate::fmsg::{PEER, US, settings, start};
 use crate::hose::{ACCEPTED, COMPLETED, Hose, REPLIED, Sink, Until, deliver, delivery, frame, pour};
-use crate::report::{self, Target, percentile, timed};
+use crate::report::{self, Target, median_of, percentile, timed};
 
 const SAMPLES: usize = 2000;
 /// What follows an answer, such as the read mark, is done before the next message.
@@ -32,16 +32,27 @@ pub fn against_the_floor() {
     let secure = Host::serve_tls(Core::new(Generation::New), &ca);
     let (rig, secure_rig) = (crate::rig(settings(&plain)), crate::rig(settings(&secure)));
     secure_rig.trust(&ca);
-    let _running = [&rig, &secure_rig].map(|rig| (start(rig), rig.echo(&[])));
+    let _running =
+        [&rig, &secure_rig].map(|rig| (start(rig), rig.echo(&["--owner", &format!("fmsg:{PEER}")])));
     bare_fmsg_client(&bare);
     let [ours, floor, over_tls] = sample([&plain, &bare, &secure], ask_fmsg);
     compare("fmsg", &ours, &floor);
     report::times(
-        "The same over TLS, median",
+        "A message and its answer on fmsg over TLS, median",
         percentile(&over_tls, 50),
         ("plain", percentile(&ours, 50)),
         Target::None,
     );
+    for size in [1, 10] {
+        let [over_tls, in_plain] = [&secure, &plain].map(|host| {
+            median_of(7, || {
+                let mail = Mail::new(PEER, US, "file").attach("a.bin", vec![7; size << 20]);
+                timed(|| _ = host.wait_for_reply(host.post(mail)))
+            })
+        });
+        let what = format!("A file of {size} MiB to the agent and back, over TLS");
+        report::times(&what, over_tls, ("plain", in_plain), Target::None);
+    }
 
     let config = ama2::Config {
         rate_limit: None,

@@ -41,6 +41,10 @@ pub fn times(what: &str, ours: Duration, (baseline, theirs): (&str, Duration), t
     );
 }
 
+pub fn sizes(what: &str, ours: f64, (baseline, theirs): (&str, f64)) {
+    println!("| {what} | {ours:.1} MiB | {theirs:.1} MiB, {baseline} | {:.2}x | |", ours / theirs);
+}
+
 pub fn figure(what: &str, figure: f64, unit: &str, target: Target) {
     println!("| {what} | {figure:.1}{unit} | | | {} |", target.judge(figure, unit));
 }
