@@ -106,6 +106,23 @@ fn an_older_host_s_drafts_wait_and_its_buried_mail_is_found_by_bisection() {
 }
 
 #[test]
+fn a_draft_that_was_made_a_reply_to_later_mail_does_not_block_its_sender() {
+    each_generation(|post| {
+        post.start().kill();
+        // A draft keeps its id when it is rewritten, so its parent can have a higher one.
+        let parent = post.write(BOB, "hi") + 2;
+        let reply = post.host.draft(Mail::new(ALICE, US, "reply").pid(parent));
+        assert_eq!(post.write(ALICE, "parent"), parent);
+        post.host.send_draft(reply);
+        let _running = post.start_with_echo();
+        [parent, reply].iter().for_each(|id| post.host.wait_for_read(*id, US));
+        let turns: Vec<_> = post.rig.turns().into_iter().filter(|turn| turn["peer"] == ALICE).collect();
+        assert_eq!(turns.len(), 2);
+        assert!(turns.iter().all(|turn| text_of(&turn["threadId"]).parse() == Ok(parent)));
+    });
+}
+
+#[test]
 fn a_newer_host_s_backdated_mail_is_found_beside_a_purge() {
     let post = Post::newer();
     let old = fill_read_history(&post, 1200);

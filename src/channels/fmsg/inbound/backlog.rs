@@ -21,7 +21,8 @@ const STEPS_AT_A_TIME: usize = 50;
 
 #[derive(Default)]
 pub struct Backlog {
-    /// By sender, since the queue refuses by sender. Ids rise with time, and a parent's is below its child's.
+    /// By sender, since the queue refuses by sender. Ids rise with time, and a parent's is below its child's
+    /// unless that was a draft and was rewritten.
     waiting: BTreeMap<String, BTreeMap<Id, Waiting>>,
     kept_whole: usize,
     /// The steps that each sender's walks took in the latest [`take`](Self::take).
@@ -180,7 +181,9 @@ impl Backlog {
             match walk.step(channel, intake)? {
                 Step::Passed(ancestor) => {
                     let key = intake.account.key(ancestor.id);
-                    if intake.sender(&ancestor) == item.sender
+                    // One with a higher id stands behind this item, so each would wait for the other.
+                    if ancestor.id < item.message.id
+                        && intake.sender(&ancestor) == item.sender
                         && intake.calls_for_turn(&ancestor)
                         && !survey.is_history(&ancestor, &intake.account.address)
                         && channel.context.office.peek(move |engine| engine.prior(&key).is_none())?
