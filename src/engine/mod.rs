@@ -210,6 +210,7 @@ impl Engine {
             self.warn(format!("entry {entry} ended {}: {}", ending.outcome, ending.reason));
         }
         self.timers.clear(Timer::Turn(entry));
+        self.give_up_place(entry);
         self.forget_tries(entry);
         self.record(Record::Ended { entry, ending });
         if let Some(Some(mail)) = answered {

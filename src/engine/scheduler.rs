@@ -35,6 +35,11 @@ impl Engine {
         }
     }
 
+    /// Mail that ends while it is let out may never be tried, and the next must not wait for that.
+    pub(super) fn give_up_place(&mut self, entry: EntryId) {
+        self.state.released.extend(self.scheduler.let_out.remove(&entry));
+    }
+
     pub(super) fn busy_slots(&self) -> usize {
         self.state.running.iter().filter(|entry| !self.state.inbound[entry].detached).count()
     }

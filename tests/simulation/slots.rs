@@ -1,6 +1,6 @@
 //! Who gets a turn slot when there are too few.
 
-use clawpost::engine::{EntryId, Mail, TurnEnd};
+use clawpost::engine::{Admission, Arrival, EntryId, HOUR, Mail, TurnEnd};
 
 use crate::bench::{Bench, CHANNEL, mail};
 
@@ -24,6 +24,27 @@ fn no_slot_stays_free_while_mail_waits() {
         (0..20).for_each(|id| _ = open_thread(&mut bench, id, sender));
         assert_eq!(bench.turns.len(), 16);
     }
+}
+
+#[test]
+fn mail_behind_a_budget_gets_its_turn_although_the_mail_before_it_was_dropped() {
+    let mut bench = Bench::new(|limits| limits.guest_turns_per_hour = 1);
+    let held = |bench: &mut Bench, id: u64| {
+        let mail = Mail { conversation: id.to_string(), thread: None, ..mail(id, "guest") };
+        let Admission::Queued(entry) = bench.call(|engine| engine.admit(mail, Arrival::Backlog)) else {
+            panic!()
+        };
+        entry
+    };
+    let [_, dropped, behind] = [0, 1, 2].map(|id| held(&mut bench, id));
+    end_oldest(&mut bench);
+    bench.call(|engine| engine.unlink());
+    bench.pass(2 * HOUR);
+    // So many that the round is cleared of those that have gone.
+    let flood: Vec<_> = (3..100).map(|id| open_thread(&mut bench, id, "stranger")).collect();
+    bench.call(|engine| [dropped].iter().chain(&flood).for_each(|entry| engine.discard(*entry).unwrap()));
+    bench.link();
+    assert_eq!(bench.turns.pop_front().map(|order| order.entry), Some(behind));
 }
 
 fn name_the_owner(bench: &mut Bench) {
