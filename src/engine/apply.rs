@@ -6,7 +6,7 @@ use serde_json::value::to_raw_value;
 use super::limits::DAY;
 use super::record::{Ending, EntryId, Letter, Mail, Outcome, Record};
 use super::state::{Chore, Inbound, Outbound, SEND_KEYS, Stage, State, Work, refused_set, thread_tags};
-use super::tables::{Name, Owners, Past, Person, tag};
+use super::tables::{Name, Owners, Past, Person, Sent, tag};
 use crate::ledger::{Millis, Seq};
 
 impl State {
@@ -63,7 +63,7 @@ impl State {
                     seq,
                     outcome: Outcome::Failed,
                     needs_attention: true,
-                    sent: 0,
+                    sent: Sent::default(),
                     ..past
                 });
             }
@@ -212,7 +212,7 @@ impl State {
             }
         }
         self.lanes(channel, Chore::Settle).push(lane, entry);
-        self.shelve(entry, seq, at, channel, ending, has_body.then_some(0));
+        self.shelve(entry, seq, at, channel, ending, has_body.then(Sent::default));
         Some(())
     }
 
@@ -255,6 +255,9 @@ impl State {
         let Some(letter) = self.outbound.get_mut(&entry) else { return };
         letter.sent += 1;
         let progress = letter.progress.get_or_insert_default();
+        if flaw.is_some() {
+            progress.flawed |= Sent::bit(letter.parts.saturating_sub(letter.sent));
+        }
         progress.flaw = flaw.clone().or(progress.flaw.take());
         (progress.state, progress.last_receipt) = (None, Some(receipt.to_owned()));
         if let Some(mail) = letter.answers {
@@ -266,7 +269,8 @@ impl State {
         let letter = self.outbound.remove(&entry)?;
         self.lanes(letter.channel, Chore::Send).remove(letter.lane, entry);
         self.approvals.letter_ended(entry, ending.outcome);
-        self.shelve(entry, seq, at, letter.channel, ending, (letter.parts > 0).then_some(letter.sent));
+        let sent = Sent { parts: letter.sent, flawed: letter.progress.map_or(0, |progress| progress.flawed) };
+        self.shelve(entry, seq, at, letter.channel, ending, (letter.parts > 0).then_some(sent));
         let work = self.inbound.get_mut(&letter.answers?)?.work();
         work.unsent_replies = work.unsent_replies.saturating_sub(1);
         if ending.outcome != Outcome::Sent {
@@ -278,7 +282,7 @@ impl State {
 
     fn decide(&mut self, entry: EntryId, seq: Seq, at: Millis, outcome: Outcome) -> Option<()> {
         let approval = self.approvals.decide(entry, at, outcome, seq)?;
-        let (channel, sent) = (approval.channel, approval.has_body.then_some(0));
+        let (channel, sent) = (approval.channel, approval.has_body.then(Sent::default));
         // Whoever asked is told how it ended, and the operator has nothing to retry.
         let ending = Ending { outcome, reason: String::new(), cause: Some(entry) };
         self.shelve(entry, seq, at, channel, &ending, sent);
@@ -293,12 +297,12 @@ impl State {
         ended: Millis,
         channel: Name,
         ending: &Ending,
-        sent: Option<u32>,
+        sent: Option<Sent>,
     ) {
         let outcome = ending.outcome;
         *self.totals.entry(self.names.text(channel).to_owned()).or_default().entry(outcome).or_default() += 1;
         let needs_attention = outcome.is_trouble() && ending.cause.is_none();
-        let (has_body, sent) = (sent.is_some(), sent.unwrap_or(0));
+        let (has_body, sent) = (sent.is_some(), sent.unwrap_or_default());
         let past = Past { ended, seq, sent, channel, outcome, needs_attention, has_body };
         self.needless += self.history.put(entry, past, self.limits.history);
     }

@@ -61,8 +61,7 @@ impl Engine {
                 }
             }
             Original::Letter(mut letter) => {
-                // A letter can end badly after its last part, as when a file was refused.
-                letter.parts.drain(..(past.sent as usize).min(letter.parts.len().saturating_sub(1)));
+                letter.parts = past.sent.owed(letter.parts);
                 let again =
                     self.post(Letter { key: None, answers: None, retry_of: Some(entry), ..letter })?;
                 Ok(again.entry().unwrap_or(entry))

@@ -124,6 +124,8 @@ pub(super) struct Outbound {
 pub(super) struct Progress {
     pub state: Option<Value>,
     pub flaw: Option<String>,
+    /// As in [`Sent`](super::tables::Sent).
+    pub flawed: u32,
     pub last_receipt: Option<String>,
 }
 

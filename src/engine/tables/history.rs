@@ -16,13 +16,34 @@ pub struct Past {
     pub ended: Millis,
     /// The record that put it in its place.
     pub seq: Seq,
-    /// How many of a letter's parts were sent.
-    pub sent: u32,
+    pub sent: Sent,
     pub channel: Name,
     pub outcome: Outcome,
     /// It went wrong, and the operator has neither retried nor dropped it.
     pub needs_attention: bool,
     pub has_body: bool,
+}
+
+/// Which of a letter's parts the network took whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sent {
+    pub parts: u32,
+    /// A bit for each of those that had a flaw, counted from the letter's end, where its 32 files at most are.
+    pub flawed: u32,
+}
+
+impl Sent {
+    pub fn bit(parts_after: u32) -> u32 {
+        1u32.checked_shl(parts_after).unwrap_or(0)
+    }
+
+    /// What a retry sends. A letter can also end badly with all of its parts taken, and then that is the last.
+    pub fn owed<T>(self, parts: Vec<T>) -> Vec<T> {
+        let last = (parts.len() as u32).saturating_sub(1);
+        let first_unsent = if self.flawed == 0 { self.parts.min(last) } else { self.parts };
+        let is_owed = |index: u32| index >= first_unsent || self.flawed & Self::bit(last - index) != 0;
+        (0..).zip(parts).filter(|(index, _)| is_owed(*index)).map(|(_, part)| part).collect()
+    }
 }
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ mod owners;
 mod timers;
 
 pub use approvals::{Approval, Approvals};
-pub use history::{History, Past};
+pub use history::{History, Past, Sent};
 pub use ids::{IdBlock, IdSet};
 pub use lanes::Lanes;
 pub use meters::{Budget, Meters, SavedMeter};

@@ -100,6 +100,25 @@ fn a_refused_file_is_named_to_the_peer_and_listed() {
 }
 
 #[test]
+fn a_retry_sends_the_file_that_was_refused_and_not_those_that_left() {
+    let post = Post::newer().with("maxMessageBytes", json!(2000));
+    let _daemon = post.start();
+    post.host.fault(On::post("/fmsg/*/attach").after(1).once(), Fault::status(413));
+    let paths = ["a.txt", "b.txt", "c.txt"].map(|name| post.rig.scratch(name));
+    let mut send = vec!["send", "--channel", "fmsg", "--to", REMOTE, "see"];
+    for path in &paths {
+        std::fs::write(path, [b'x'; 1000]).unwrap();
+        send.extend(["--attach", path.to_str().unwrap()]);
+    }
+    post.rig.run(&send).exits(0);
+    assert!(post.rig.wait_for_ending("failed").contains("b.txt"));
+    post.rig.run(&["queue", "retry", "--all"]).exits(0);
+    post.wait_until_empty();
+    let files = post.host.sent_by(US).into_iter().flat_map(|message| message.attachments);
+    assert_eq!(files.map(|file| file.filename).collect::<Vec<_>>(), ["a.txt", "c.txt", "b.txt"]);
+}
+
+#[test]
 fn a_file_too_big_for_another_host_bounces_alone() {
     let post = Post::newer();
     let (_daemon, mut agent) = (post.start(), post.rig.agent(json!({"owners": [REMOTE]})));
