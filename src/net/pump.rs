@@ -71,7 +71,7 @@ impl Pump<'_> {
             self.write()?;
             // Judged on the time before reading, so that a slow `on_text` is not held against the peer.
             let now = Instant::now();
-            if std::mem::replace(&mut may_read, true)
+            if (std::mem::replace(&mut may_read, true) || self.socket.get_ref().write_error.is_some())
                 && let Some(closed) = self.read(on_text)?
             {
                 return Ok(closed);
