@@ -36,4 +36,6 @@ fn start_again_with_allocator_set() {
     let mut command = Command::new(program);
     command.arg0(arguments.next().unwrap_or_default()).args(arguments);
     let _ = command.envs(unset).env(ALLOCATOR_IS_SET, "1").exec();
+    // The attempt has put back the default, under which a closed pipe would end the process.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGPIPE, Default::default());
 }

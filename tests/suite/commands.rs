@@ -1,7 +1,11 @@
 //! The commands' fixed names and exit codes.
 
+use std::process::{Command, Stdio};
+
 use clawpost::api::control::{Client, Outgoing, Receipt, Request};
 use clawpost::config::Home;
+use fakes::rig::Process;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::fmsg::{ALICE, Post};
@@ -38,6 +42,18 @@ fn a_hold_that_comes_while_the_daemon_starts_is_obeyed() {
     post.rig.set("channels.fmsg.apiKey", json!({"source": "exec", "provider": "slow", "id": "key"}));
     assert_eq!(post.rig.spawn(&["run"]).wait(), 0);
     post.rig.run(&["status"]).exits(3).says("on hold");
+}
+
+#[test]
+fn a_daemon_whose_binary_is_gone_runs_and_outlives_a_broken_pipe() {
+    let post = Post::newer();
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"cp "$0" "$1" && exec 3<"$1" && rm "$1" && exec /proc/self/fd/3 run"#]);
+    shell.arg(env!("CARGO_BIN_EXE_clawpost")).arg(post.rig.scratch("copy"));
+    let daemon = Process::start(shell.env("CLAWPOST_HOME", post.rig.home()).stderr(Stdio::null()));
+    post.rig.until_status("it to run", |status| status["running"] == true);
+    daemon.signal(Signal::PIPE);
+    assert_eq!(daemon.terminate(), 0);
 }
 
 #[test]

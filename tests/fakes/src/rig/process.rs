@@ -50,7 +50,7 @@ impl Process {
         line.split_whitespace().next().unwrap().parse().unwrap()
     }
 
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 }
