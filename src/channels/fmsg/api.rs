@@ -58,6 +58,16 @@ pub struct Refusal {
     pub failure: Failure,
 }
 
+impl Refusal {
+    /// Whether a smaller message might be sent now. The day's quota on size is a 429 like any other, but for its code.
+    pub fn is_for_size(&self) -> bool {
+        match self.status {
+            Some(429) => self.failure.message.contains("send_size_per_1d_limit"),
+            status => matches!(status, Some(413 | 422)),
+        }
+    }
+}
+
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         Self { status: None, no_route: false, failure }

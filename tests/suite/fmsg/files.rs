@@ -1,7 +1,7 @@
 //! Attachments, both ways. A file that cannot go never takes the text with it.
 
 use fakes::fmsg::Mail;
-use fakes::http::{Fault, On};
+use fakes::http::{Fault, On, Response};
 use serde_json::json;
 
 use super::*;
@@ -83,19 +83,22 @@ fn an_outage_costs_a_message_neither_its_text_nor_its_files() {
 
 #[test]
 fn a_refused_file_is_named_to_the_peer_and_listed() {
-    for refused in [On::post("/fmsg/*/attach"), On::post("/fmsg/*/send").once()] {
+    let refusals = [
+        ("/fmsg/*/attach", 413, ""),
+        ("/fmsg/*/send", 413, "send_size_per_msg_limit"),
+        ("/fmsg/*/send", 429, "send_size_per_1d_limit"),
+    ];
+    for (path, status, code) in refusals {
         let post = Post::newer();
         let _running = post.start_with_echo();
-        post.host.fault(refused, Fault::status(413));
+        let refusal = Response::of_json(status, &json!({"code": code, "error": "the host's words"}));
+        post.host.fault(On::post(path).once(), Fault::Answer(refusal));
         let reply =
             post.host.wait_for_reply(post.host.post(Mail::new(OWNER, US, "see").attach("a.txt", "x")));
-        assert!(
-            reply.text().starts_with("echo: see\n\n[The file a.txt was not sent: HTTP 413"),
-            "{}",
-            reply.text()
-        );
-        assert!(reply.attachments.is_empty());
-        assert!(post.rig.wait_for_ending("failed").contains("a.txt"));
+        assert!(reply.attachments.is_empty(), "the text waited for its file after {status}");
+        assert_eq!(reply.text(), "echo: see\n\n[The file a.txt was not sent: it could not be attached]");
+        let reason = post.rig.wait_for_ending("failed");
+        assert!(reason.contains("a.txt") && reason.contains("the host's words"), "{reason}");
     }
 }
 

@@ -169,6 +169,31 @@ fn after_one_bounce_the_other_recipients_are_still_followed() {
 }
 
 #[test]
+fn a_host_that_lacks_the_parent_costs_nobody_else_the_reply() {
+    let post = Post::newer();
+    let (_daemon, mut agent) = post.start_with_agent();
+    post.host.set_delivery(REMOTE, Delivery::Bounced(100));
+    // The second time, the answer to the send that succeeds is lost.
+    for (count, lost) in [(1, false), (2, true)] {
+        if lost {
+            post.host.fault(On::post("/fmsg/*/send").after(1).once(), Fault::HandleThenReset);
+        }
+        let id = post.host.post(Mail::new(ALICE, US, "hi").also_to(REMOTE));
+        let turn = agent.turn();
+        agent.reply(&turn, 0, "one");
+        agent.reply(&turn, 1, "two");
+        agent.end(&turn, "done");
+        post.host.wait_for_read(id, US);
+        assert_eq!(post.sent_texts(), ["one", "two"].repeat(count));
+        assert!(post.host.sent_by(US).iter().all(|reply| reply.addresses() == [ALICE]));
+        let listed =
+            post.rig.records("sent").into_iter().filter(|part| part["flaw"].to_string().contains(REMOTE));
+        assert_eq!(listed.count(), count);
+    }
+    post.rig.run(&["queue"]).says(&format!("not to {REMOTE}"));
+}
+
+#[test]
 fn a_rate_limit_keeps_the_draft_and_the_order() {
     let post = Post::newer();
     let _daemon = post.start();

@@ -51,7 +51,20 @@ pub fn note_delivered(office: &Office, account: Arc<Account>, message: &wire::Me
 
 /// Whether a try at some recipient has failed. Their host would refuse whatever replies to it.
 pub(super) fn has_missed_someone(message: &wire::Message) -> bool {
-    message.deliveries().any(|copy| matches!(fate(copy, copy.response_code.is_some()), Some(Err(_))))
+    message.deliveries().any(has_failed)
+}
+
+/// Whether the host of `to` is neither ours nor the author's, and has taken no copy that it was offered.
+pub(super) fn has_missed_host(message: &wire::Message, to: &str, us: &str) -> bool {
+    let mut copies = message.deliveries().filter(|copy| address::same_host(&copy.addr, to)).peekable();
+    !address::same_host(to, us)
+        && !address::same_host(to, &message.from)
+        && copies.peek().is_some()
+        && copies.all(has_failed)
+}
+
+fn has_failed(copy: &Delivery) -> bool {
+    matches!(fate(copy, copy.response_code.is_some()), Some(Err(_)))
 }
 
 impl Fmsg {

@@ -38,7 +38,7 @@ struct Begun {
 impl Fmsg {
     pub(in crate::channels::fmsg) fn send_part(&self, sending: &mut Sending) -> Result<Fate, Failure> {
         let (account, route, part) = (self.account()?, sending.route::<Route>()?, sending.part().clone());
-        let mut attempt = Attempt { channel: self, account, route, part, sending };
+        let mut attempt = Attempt { channel: self, account, route, part, sending, fewer: None };
         let saved = attempt.sending.saved::<Begun>();
         let asked_before = saved.as_ref().is_some_and(|begun| begun.ready);
         let mut begun = saved.map_or_else(|| attempt.begin(), Ok)?;
@@ -58,7 +58,7 @@ impl Fmsg {
                 unknown("it was removed from the host, sent or not")
             }
             Err(refusal) => Err(refusal.failure),
-            Ok(()) => attempt.finish(&begun),
+            Ok(()) => attempt.finish(&begun, asked_before),
         }
     }
 }
@@ -69,6 +69,8 @@ struct Attempt<'a, 'b> {
     route: Route,
     part: Part,
     sending: &'a mut Sending<'b>,
+    /// Whom the draft is now addressed to, if some of its audience had to be left out.
+    fewer: Option<Vec<String>>,
 }
 
 impl Attempt<'_, '_> {
@@ -188,7 +190,7 @@ impl Attempt<'_, '_> {
     fn send(&mut self, begun: &mut Begun) -> Result<(), Refusal> {
         let api = &self.channel.api;
         let refusal = match api.send(begun.draft) {
-            Err(refusal) if refusal.failure.is_final() => refusal,
+            Err(refusal) if refusal.failure.is_final() || refusal.is_for_size() => refusal,
             answer => return answer,
         };
         // 409 means "already sent" as well as "cannot be sent", and only the message itself says which.
@@ -196,9 +198,12 @@ impl Attempt<'_, '_> {
         if !draft.is_draft() {
             return Ok(());
         }
+        if refusal.status == Some(409) && self.leave_out_the_unreachable(begun)? {
+            return self.send(begun);
+        }
         let attached = |name: &String| begun.refused.iter().all(|(refused, _)| refused != name);
         let files: Vec<_> = self.part.files.iter().map(|file| file.name.clone()).filter(attached).collect();
-        if files.is_empty() || !matches!(refusal.status, Some(413 | 422)) {
+        if files.is_empty() || !refusal.is_for_size() {
             return Err(refusal);
         }
         // A quota on size must not take the text with the files. Until the draft says so it is not ready.
@@ -212,7 +217,38 @@ impl Attempt<'_, '_> {
         self.send(begun)
     }
 
-    fn finish(&self, begun: &Begun) -> Result<Fate, Failure> {
+    /// A newer host refuses a whole reply if one recipient's host lacks its parent. False if that is not
+    /// the trouble, or nobody would be left.
+    fn leave_out_the_unreachable(&mut self, begun: &Begun) -> Result<bool, Failure> {
+        let Some(parent) = begun.destination.parent else { return Ok(false) };
+        let (parent, to) = (self.channel.api.message(parent)?, self.recipients(begun));
+        let reachable = |to: &&String| !deliveries::has_missed_host(&parent, to, &self.account.address);
+        let fewer: Vec<_> = to.iter().filter(reachable).cloned().collect();
+        if fewer.is_empty() || fewer.len() == to.len() {
+            return Ok(false);
+        }
+        self.fewer = Some(fewer);
+        self.with_draft(begun, |draft| self.channel.api.rewrite(begun.draft, draft))?;
+        Ok(true)
+    }
+
+    /// Only the sent message says whom an earlier try left out.
+    fn left_out(&self, begun: &Begun, asked_before: bool) -> Result<Vec<String>, Failure> {
+        let Destination { parent, audience } = &begun.destination;
+        let reached = match asked_before && parent.is_some() && audience.to.len() > 1 {
+            true => match self.channel.api.message(begun.draft).map_err(Failure::from) {
+                Ok(sent) => sent.to,
+                Err(failure) if failure.is_final() => self.recipients(begun).to_vec(),
+                Err(failure) => return Err(failure),
+            },
+            false => self.recipients(begun).to_vec(),
+        };
+        let is_left_out = |to: &&String| !reached.iter().any(|other| address::same(to, other));
+        Ok(audience.to.iter().filter(is_left_out).cloned().collect())
+    }
+
+    fn finish(&self, begun: &Begun, asked_before: bool) -> Result<Fate, Failure> {
+        let left_out = self.left_out(begun, asked_before)?;
         let (entry, later) = (self.sending.entry, &begun.destination.audience.later);
         // After a repeat, 400 says that they were added before.
         match (!later.is_empty()).then(|| self.channel.api.add_to(begun.draft, later)) {
@@ -229,11 +265,13 @@ impl Attempt<'_, '_> {
             Some(parent) if self.is_aside(begun) => format!("{} beside {parent}", begun.draft),
             _ => begun.draft.to_string(),
         };
-        if begun.refused.is_empty() {
+        let people = left_out.iter().map(|to| format!("to {to}, whose host lacks what it replies to"));
+        let files = begun.refused.iter().map(|(name, why)| format!("the file {name}: {why}"));
+        let flaws: Vec<_> = people.chain(files).collect();
+        if flaws.is_empty() {
             return Ok(Fate::Taken(receipt));
         }
-        let files: Vec<_> = begun.refused.iter().map(|(name, why)| format!("{name}: {why}")).collect();
-        let reason = format!("the text was sent, but not the file {}", files.join("; "));
+        let reason = format!("the text was sent, but not {}", flaws.join("; nor "));
         self.channel.remember_error(entry, &reason);
         Ok(Fate::Flawed { receipt, reason })
     }
@@ -243,6 +281,10 @@ impl Attempt<'_, '_> {
         self.part.text.is_empty() && begun.destination.parent.is_some()
     }
 
+    fn recipients<'a>(&'a self, begun: &'a Begun) -> &'a [String] {
+        self.fewer.as_ref().unwrap_or(&begun.destination.audience.to)
+    }
+
     fn with_draft<T>(&self, begun: &Begun, act: impl FnOnce(&Draft) -> T) -> T {
         let Destination { parent, audience } = &begun.destination;
         let pid = parent.map(|parent| audience.batch.clone().map_or(Parent::Id(parent), Parent::Batch));
@@ -250,14 +292,14 @@ impl Attempt<'_, '_> {
             Wish::Continue { topic, .. } | Wish::Root { topic } if pid.is_none() => Some(topic.as_str()),
             _ => None,
         };
-        let text = begun
-            .refused
-            .iter()
-            .fold(self.part.text.clone(), |text, (file, why)| Message::with_note(&text, file, why));
+        // The reason is for the operator: it quotes the host, or names a path of ours.
+        let text = begun.refused.iter().fold(self.part.text.clone(), |text, (file, _)| {
+            Message::with_note(&text, file, "it could not be attached")
+        });
         act(&Draft {
             version: 1,
             from: &self.account.address,
-            to: &audience.to,
+            to: self.recipients(begun),
             media_type: "text/plain; charset=utf-8",
             data: &text,
             pid: pid.as_ref(),
