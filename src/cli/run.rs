@@ -3,6 +3,7 @@
 use std::env;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 
 use crate::config::Home;
 use crate::daemon;
@@ -37,5 +38,5 @@ fn start_again_with_allocator_set() {
     command.arg0(arguments.next().unwrap_or_default()).args(arguments);
     let _ = command.envs(unset).env(ALLOCATOR_IS_SET, "1").exec();
     // The attempt has put back the default, under which a closed pipe would end the process.
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGPIPE, Default::default());
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGPIPE, Arc::default());
 }
