@@ -89,7 +89,12 @@ pub fn send(http: &dyn Http, route: &Route, sending: &mut Sending) -> Result<End
         Ok(admission) => return Ok(ending(route, admission, delivers, slow)),
         Err(miss) => miss,
     };
-    let turned_away = failure.unsent || matches!(status, Some(..500 | 502 | 503));
+    let turned_away = match status {
+        // A proxy says the same of a gateway that is down, and of one that died with the request.
+        Some(502) => now.boot.is_none() || failure.message.contains(r#""ok":false"#),
+        Some(status) => matches!(status, ..500 | 503),
+        None => failure.unsent,
+    };
     match (turned_away, in_doubt) {
         (true, false) => sending.save(&())?,
         // A gateway that still knew the key would have given the run's id.

@@ -306,6 +306,18 @@ fn the_operators_retry_starts_a_new_turn() {
 }
 
 #[test]
+fn a_proxys_502_for_a_gateway_that_dies_with_the_request_is_no_refusal() {
+    let desk = Desk::new();
+    let (_daemon, plugin) = (desk.rig.start(), desk.rig.agent(json!({"boot": "before"})));
+    let proxy = desk.gateway.fault(On::any(), Fault::HandleThenAnswer(Response::plain(502, "Bad Gateway")));
+    desk.notify(&["Deployed."]);
+    proxy.wait_for_hits(1);
+    drop(plugin);
+    let _plugin = desk.rig.agent(json!({"boot": "after"}));
+    assert_has(desk.rig.wait_for_ending("uncertain"), "restarted");
+}
+
+#[test]
 fn the_plugin_tells_whether_the_gateway_restarted_with_us() {
     for (boot, outcome) in [("before", "delivered"), ("after", "uncertain")] {
         let desk = Desk::new();
