@@ -33,6 +33,8 @@ pub struct Api {
     token: Mutex<Option<Token>>,
     /// Below [`PAGE`] after large entries, so that the host does not keep making pages that we refuse.
     page_size: AtomicUsize,
+    /// The host has a limit of its own, and does not say what it is.
+    longest_page: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ pub struct Token {
     renew_at: Instant,
 }
 
-/// It has fewer entries than were asked for if it is the last, or if they are very large.
+/// It has fewer entries than were asked for if it is the last, if they are very large, or if the host lists fewer.
 pub struct Page {
     pub messages: Vec<Message>,
     pub is_last: bool,
@@ -90,6 +92,7 @@ impl Api {
             http,
             token: Mutex::default(),
             page_size: PAGE.into(),
+            longest_page: AtomicUsize::default(),
         }
     }
 
@@ -118,7 +121,8 @@ impl Api {
         let page = self.list(limit.min(most), query)?;
         let fitted = if page.is_last || page.messages.len() == limit { most } else { page.messages.len() };
         self.page_size.store((fitted + fitted.div_ceil(4)).min(PAGE), Relaxed);
-        Ok(page)
+        let longest = self.longest_page.fetch_max(page.messages.len(), Relaxed);
+        Ok(Page { is_last: page.is_last && page.messages.len() < longest.max(1), ..page })
     }
 
     /// Our newest messages and drafts.

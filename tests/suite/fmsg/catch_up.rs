@@ -47,6 +47,17 @@ fn the_first_run_answers_the_newest_50_unread_and_no_later_run_any_more() {
 }
 
 #[test]
+fn a_host_with_short_pages_is_read_to_its_end() {
+    for longest_page in [1, 7] {
+        let post = Post::new(Config { longest_page, ..Config::new(Generation::New) }).without_budgets();
+        post.start().kill();
+        fill_history(&post, 30);
+        let _running = post.start_with_echo();
+        post.rig.until_ended("fmsg", "answered", 30);
+    }
+}
+
+#[test]
 fn all_mail_sent_while_away_is_answered_in_order_even_if_read_elsewhere() {
     each_generation(|post| {
         let post = post.without_budgets();

@@ -54,6 +54,7 @@ pub struct Config {
     pub domain: String,
     /// The id of the first message.
     pub first_id: Id,
+    pub longest_page: usize,
     /// Decides keys and tokens.
     pub seed: u64,
     pub token_life: Duration,
@@ -72,6 +73,7 @@ impl Config {
             generation,
             domain: "example.com".into(),
             first_id: 1,
+            longest_page: 100,
             seed: 0,
             token_life: Duration::from_secs(43_200),
             ping_every: Some(Duration::from_secs(45)),

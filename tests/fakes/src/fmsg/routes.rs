@@ -115,7 +115,8 @@ impl Core {
             let given = request.query(name).map_or(Some(default), |text| text.parse().ok());
             given.filter(|&number| number >= least).ok_or_else(|| error(400, &format!("invalid {name}")))
         };
-        let (limit, offset) = (number("limit", 20, 1)?.min(100), number("offset", 0, 0)?);
+        let (limit, offset) =
+            (number("limit", 20, 1)?.min(self.config.longest_page), number("offset", 0, 0)?);
         let trashed = &self.mailbox(caller).trashed;
         let ids: Vec<Id> = if trashed.is_empty() || request.query("trash").as_deref() == Some("include") {
             list[..list.len().saturating_sub(offset)].iter().rev().take(limit).map(id).collect()
