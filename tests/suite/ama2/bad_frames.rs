@@ -150,3 +150,26 @@ fn mangled(rng: &mut Rng) -> String {
         _ => text,
     }
 }
+
+/// A server that cuts text in UTF-16 units leaves these.
+#[test]
+fn half_a_surrogate_pair_costs_only_that_character() {
+    let site = Site::self_hosted();
+    for kind in ["delivery.accepted", "typing.set"] {
+        site.backend.fault_frames(On::frame(kind), fakes::ama2::FrameFault::Ignore);
+    }
+    let (_daemon, mut agent) = site.start_with_agent();
+    let frame = json!({
+        "type": "delivery", "delivery_id": "d", "thread_id": site.thread(), "delivery_attempt": {},
+        "payload": {"message": {"message_text": "cut HALF"}, "context": {"messages": ["earlier HALF"]}},
+    });
+    site.push(frame.to_string().replace("HALF", r"\ud83d"));
+    let turn = agent.turn();
+    assert_eq!(turn["text"], "cut \u{fffd}");
+    assert_has(&turn["prompt"], "earlier \u{fffd}");
+
+    let history = Response::bytes(200, "application/json", r#"{"messages":["\ude00 rest"]}"#);
+    site.backend.fault(On::get(SEND), Fault::Answer(history));
+    let history = agent.call(&turn, "ama_thread_history", json!({"thread_id": site.thread()}));
+    assert_eq!(history.unwrap()["messages"][0], "\u{fffd} rest");
+}

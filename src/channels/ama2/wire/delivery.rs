@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{MAX_ID, Unreadable, bare_actor, millis};
 use crate::ledger::Millis;
-use crate::text::count_values;
+use crate::text::{count_values, well_formed};
 
 /// A `delivery_attempt`, exactly as the server wrote it.
 pub type Attempt = Arc<RawValue>;
@@ -144,7 +144,7 @@ impl Delivery<'_> {
     pub fn context(&self) -> Vec<(&'static str, Value)> {
         let value = |raw: Option<&RawValue>| {
             let json = raw?.get();
-            count_values(json.as_bytes()).ok().and_then(|()| serde_json::from_str(json).ok())
+            count_values(json.as_bytes()).ok().and_then(|()| serde_json::from_str(&well_formed(json)).ok())
         };
         let context: Value = value(self.payload.context).unwrap_or_default();
         let sender = json!({"actor_id": self.sender(), "display_name": self.sender_name()});
@@ -189,7 +189,9 @@ struct Frame<'a, P> {
 
 impl<P> Frame<'_, P> {
     fn routing(&self) -> Result<Routing, Unreadable> {
-        let id = |member, name| match string(member).filter(|id| !id.is_empty()) {
+        // An id is repeated to the server, so one that had to be mended is of no use.
+        let is_exact = |id: &&RawValue| well_formed(id.get()) == id.get();
+        let id = |member: Member, name| match string(member.filter(is_exact)).filter(|id| !id.is_empty()) {
             None => Err(Unreadable::Missing(name)),
             Some(id) if id.len() > MAX_ID => Err(Unreadable::TooLong(name)),
             Some(id) => Ok(id.into_owned()),
@@ -246,7 +248,7 @@ fn string(member: Member<'_>) -> Option<Cow<'_, str>> {
     let json = member?.get();
     match json.strip_prefix('"')?.strip_suffix('"')? {
         plain if !plain.contains('\\') => Some(plain.into()),
-        _ => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
+        _ => serde_json::from_str::<String>(&well_formed(json)).ok().map(Cow::Owned),
     }
 }
 

@@ -13,7 +13,7 @@ pub use delivery::{Attempt, Delivery, Envelope, Routing};
 use crate::failure::Class;
 use crate::ledger::Millis;
 use crate::redact::{REDACTED, redact};
-use crate::text::{TooManyValues, count_values};
+use crate::text::{TooManyValues, count_values, well_formed};
 
 pub const AGENT_TOKEN_PREFIX: &str = "ama_eat_";
 pub const HOSTED_CREDENTIAL_PREFIX: &str = "ama_hrc_";
@@ -85,14 +85,14 @@ pub fn without_secrets(text: &str) -> String {
     if count_values(text.as_bytes()).is_err() {
         return String::new();
     }
-    let Ok(mut value) = serde_json::from_str(text) else { return redact(text).into_owned() };
+    let Ok(mut value) = serde_json::from_str(&well_formed(text)) else { return redact(text).into_owned() };
     blank(&mut value, false);
     redact(&value.to_string()).into_owned()
 }
 
 fn object(text: &str) -> Result<Value, Unreadable> {
     count_values(text.as_bytes())?;
-    match serde_json::from_str::<Value>(text) {
+    match serde_json::from_str::<Value>(&well_formed(text)) {
         Ok(value) if value.is_object() => Ok(value),
         Err(error) if error.to_string().starts_with("recursion limit") => Err(Unreadable::Deep),
         _ => Err(Unreadable::NotJson),
