@@ -94,13 +94,25 @@ impl Staged {
 
     /// Makes the file durable, and gives its name.
     pub fn keep(mut self) -> io::Result<String> {
+        let name = self.seal()?;
+        self.release();
+        Ok(name)
+    }
+
+    /// As [`keep`](Self::keep), but the file is still removed unless it is [released](Self::release).
+    pub fn seal(&mut self) -> io::Result<String> {
         let staged = self.name.clone().unwrap_or_default();
         let name = with_checksum(&staged, self.checksum.clone());
         fs::rename(self.files.path(&staged)?, self.files.path(&name)?)?;
-        self.name = Some(name);
+        self.name = Some(name.clone());
         self.file.sync_data()?;
         File::open(&self.files.dir)?.sync_all()?;
-        Ok(self.name.take().unwrap_or_default())
+        Ok(name)
+    }
+
+    /// Leaves a sealed file to the record that names it.
+    pub fn release(mut self) {
+        self.name = None;
     }
 }
 

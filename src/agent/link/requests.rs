@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::outgoing::Outgoing;
-use super::uploads::{self, Uploads};
+use super::uploads::{self, Claim, Uploads};
 use super::{Shared, connection};
 use crate::agent::wire::{CHUNK, Content, EndOutcome, Request};
 use crate::engine::{Accepted, Engine, Letter, TurnEnd};
@@ -148,12 +148,13 @@ impl Requests {
             turn.order.owner || (lock(&self.shared.guests).files && lock(&self.shared.status).workspace_only);
         let limit =
             if trusted { Ok(channel.profile().max_file) } else { Err("files are withheld from guests") };
-        let message = self.uploads.message(content, limit)?;
+        let (message, files) = self.uploads.message(content, limit)?;
         if message.is_blank() {
             return Ok(Action::Answer(json!({})));
         }
-        self.enqueue(
+        Self::enqueue(
             message,
+            files,
             |message| channel.reply(&turn, message),
             move |engine, letter| {
                 let accepted = engine.reply(&name, index, letter)?;
@@ -177,31 +178,33 @@ impl Requests {
             return Err(not_for_guests());
         }
         let channel = self.shared.switchboard.named(channel)?;
-        let message = self.uploads.message(content, Ok(channel.profile().max_file))?;
+        let (message, files) = self.uploads.message(content, Ok(channel.profile().max_file))?;
         if message.is_blank() {
             return Err(Failure::invalid("the message is empty"));
         }
         let key = Some(send_key("link", key, &[]));
-        self.enqueue(
+        Self::enqueue(
             message,
+            files,
             |message| channel.compose(address, message),
             move |engine, letter| engine.post(Letter { key, ..letter }),
         )
     }
 
     fn enqueue(
-        &self,
         message: Message,
+        files: Claim,
         compose: impl FnOnce(Message) -> Result<Letter, Failure>,
         post: impl FnOnce(&mut Engine, Letter) -> Result<Accepted, Failure> + Send + 'static,
     ) -> Result<Action, Failure> {
-        let (bytes, files) = (message.text().len(), message.unclaimed_files(self.shared.office.files()));
-        let letter = compose(message)?;
+        let bytes = message.text().len();
+        let letter = compose(message);
         Ok(Action::Record(
             bytes,
             Box::new(move |engine| {
-                let accepted = files.claim_if_new(post(engine, letter)?);
-                Ok(json!({"messageId": accepted.entry().map_or("stored".into(), |entry| entry.to_string())}))
+                let accepted = letter.and_then(|letter| post(engine, letter));
+                files.settle(accepted.as_ref().copied());
+                Ok(json!({"messageId": accepted?.entry().map_or("stored".into(), |entry| entry.to_string())}))
             }),
         ))
     }

@@ -201,3 +201,23 @@ fn guests_files_leave_room_on_the_disk_for_everyone_else() {
         assert_eq!(text_of(&turn["prompt"]).contains("no room"), files == 0);
     }
 }
+
+#[test]
+fn a_send_that_found_the_queue_full_still_has_its_file_when_it_is_repeated() {
+    let post = Post::newer().with_top("maxQueue", json!(1));
+    let (_daemon, mut agent) = post.start_with_agent();
+    post.write(OWNER, "fills the queue");
+    let (turn, file) = (agent.turn(), agent.upload("report.txt", b"figures").unwrap());
+    let send =
+        json!({"type": "send", "key": "k", "channel": "fmsg", "to": OWNER, "text": "Here", "files": [file]});
+    for _ in 0..2 {
+        assert!(agent.request(send.clone()).unwrap_err().contains("maxQueue"));
+    }
+    agent.end(&turn, "silent");
+    post.wait_until_empty();
+    agent.request(send).unwrap();
+    post.rig.until_ended("fmsg", "sent", 1);
+    let sent = post.host.sent_by(US).remove(0);
+    assert_eq!((sent.text(), &*sent.attachments[0].bytes), ("Here".into(), &b"figures"[..]));
+    assert_eq!(stored_files(&post), 1);
+}
