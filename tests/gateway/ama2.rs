@@ -1,6 +1,7 @@
 //! AMA2 in both its modes, through OpenClaw.
 
 use fakes::ama2::{Delivery, Mode, OWNER_ID, Post, RUNTIME_ID};
+use fakes::http::{Fault, On};
 use serde_json::json;
 
 use crate::lab::{BLOCKED, Lab, assert_holds, tool};
@@ -28,6 +29,11 @@ pub fn a_tool_is_called_in_each_mode(lab: &mut Lab) {
         assert_holds(&members(&other), "guest");
         assert_eq!(lab.backend.tool_calls().len(), calls);
     }
+}
+
+pub fn the_model_hears_of_a_call_that_keeps_failing(lab: &mut Lab) {
+    lab.backend.fault(On::get("/sdk/v1/threads/pending"), Fault::status(503));
+    assert_holds(&ask(lab, OWNER_ID, &tool("ama_threads_pending", json!({}))), "503");
 }
 
 pub fn a_long_task_is_completed_at_once_and_posted_later(lab: &mut Lab) {

@@ -46,6 +46,7 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     fmsg::a_cron_job_is_delivered_to_the_home_channel,
     ama2::a_delivery_is_answered_or_met_with_silence,
     ama2::a_tool_is_called_in_each_mode,
+    ama2::the_model_hears_of_a_call_that_keeps_failing,
     ama2::a_long_task_is_completed_at_once_and_posted_later,
     ama2::hosted_mode_holds_back_a_guest_and_the_owner,
     notices::a_notice_arrives_once_although_the_first_response_is_lost,
@@ -58,6 +59,7 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     operator::a_change_in_openclaws_config_reaches_clawpost,
     operator::a_store_secret_stays_with_openclaw,
     operator::openclaw_removes_and_adds_a_channel,
+    operator::a_sender_with_no_agent_holds_up_nobody,
 ];
 
 const ON_REQUEST: &[(&str, Scenario)] = scenarios![speed::a_turn_beside_the_gateways_own_call,];

@@ -93,6 +93,26 @@ pub fn openclaw_removes_and_adds_a_channel(lab: &mut Lab) {
     assert_eq!(lab.answer(waiting).text(), "added again");
 }
 
+pub fn a_sender_with_no_agent_holds_up_nobody(lab: &mut Lab) {
+    let before = fs::read(lab.openclaw.state().join("openclaw.json")).unwrap();
+    let binding =
+        json!({"agentId": "main", "match": {"channel": "fmsg", "peer": {"kind": "direct", "id": OWNER}}});
+    lab.openclaw.stop();
+    let mut config = lab.openclaw.config();
+    config["agents"]["ownership"] = json!("explicit");
+    (config["agents"]["entries"], config["bindings"]) = (json!({"main": {}, "other": {}}), json!([binding]));
+    fs::write(lab.openclaw.state().join("openclaw.json"), config.to_string()).unwrap();
+    lab.openclaw.start();
+    lab.until_status("the link to open", |status| status["agent"]["linked"] == true);
+
+    lab.write(GUEST, "Hello");
+    assert_holds(&lab.rig.wait_for_ending("failed"), "binding");
+    assert_eq!(lab.ask(OWNER, "<<say bound>>"), "bound");
+    lab.openclaw.stop();
+    fs::write(lab.openclaw.state().join("openclaw.json"), before).unwrap();
+    lab.openclaw.start();
+}
+
 fn patch(lab: &Lab, change: Value) {
     let file = lab.rig.scratch("patch.json");
     fs::write(&file, change.to_string()).unwrap();

@@ -1,6 +1,6 @@
 // What the plugin tells clawpost on connecting, and what it does with each frame from clawpost.
 import { Link } from "./link.mjs";
-import { SECRET_KEYS, config, relay } from "./relay.mjs";
+import { SECRET_KEYS, config, describe, relay } from "./relay.mjs";
 import { route } from "./session.mjs";
 import { Turn } from "./turn.mjs";
 
@@ -22,14 +22,23 @@ export function createLink() {
     },
     turn(frame) {
       unnamed.delete(frame.turn);
-      if (!relay.turns.has(frame.turn)) void new Turn(frame).see();
+      try {
+        if (!relay.turns.has(frame.turn)) void new Turn(frame).see();
+      } catch (error) {
+        // With several agents, OpenClaw has no route for a sender that no binding covers.
+        void relay.link.request({ type: "end", turn: frame.turn, outcome: "error", error: describe(error) }).catch(describe);
+      }
     },
     ready() {
       for (const id of unnamed) relay.turns.get(id)?.cancel();
     },
     cancel: ({ turn }) => relay.turns.get(turn)?.cancel(),
     event(frame) {
-      relay.api.runtime.system.enqueueSystemEvent(frame.text, { sessionKey: route(frame).sessionKey, contextKey: frame.key });
+      try {
+        relay.api.runtime.system.enqueueSystemEvent(frame.text, { sessionKey: route(frame).sessionKey, contextKey: frame.key });
+      } catch (error) {
+        relay.api.logger.warn(`clawpost: an event was dropped: ${describe(error)}`);
+      }
     },
     refused({ message }) {
       refusal = `clawpost refused the link: ${message}`;

@@ -5,6 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 const REDIAL_MS = 500;
 const RETRY_MS = 1000;
+// A model waits for a call, and can still answer if it hears that the call failed.
+const CALL_TRIES = 5;
 
 /**
  * @typedef {{type: string} & Record<string, any>} Frame
@@ -138,7 +140,7 @@ class Connection {
 
   /** @type {Ask} */
   async ask(request) {
-    for (;;) {
+    for (let tries = 1; ; tries++) {
       if (this.#closed) throw new Dropped();
       const id = ++this.#lastId;
       /** @type {PromiseWithResolvers<Frame>} */
@@ -147,7 +149,7 @@ class Connection {
       this.socket.write(`${JSON.stringify({ ...request, id }, wellFormed)}\n`);
       const answer = await pending.promise.finally(() => this.#waiting.delete(id));
       if (answer.type === "ok") return answer.result;
-      if (!answer.retry) throw new Error(answer.message);
+      if (!answer.retry || (request.type === "call" && tries === CALL_TRIES)) throw new Error(answer.message);
       await sleep(RETRY_MS);
     }
   }
