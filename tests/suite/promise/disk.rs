@@ -81,6 +81,8 @@ fn fill_and_free(world: World, set_full: impl Fn(&World, bool)) -> World {
             assert_eq!(daemon.terminate(), 0);
         }
     }
+    // Undoing a write can free a page, and this ledger fits in one.
+    set_full(&world, true);
     world.rig.run(&["ledger", "compact"]).says("No space left");
     world.rig.run(&["ledger", "verify"]).exits(0);
     assert_ne!(world.backend.delivery(&delivery).stage, Stage::Accepted);
