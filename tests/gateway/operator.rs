@@ -105,8 +105,9 @@ pub fn a_sender_with_no_agent_holds_up_nobody(lab: &mut Lab) {
     lab.openclaw.start();
     lab.until_status("the link to open", |status| status["agent"]["linked"] == true);
 
-    lab.write(GUEST, "Hello");
-    assert_holds(&lab.rig.wait_for_ending("failed"), "binding");
+    assert_eq!(lab.replies(lab.write(GUEST, "Hello")), []);
+    assert_eq!(lab.last_outcome(), "failed");
+    assert_holds(&lab.rig.endings().pop().unwrap()["reason"].to_string(), "binding");
     assert_eq!(lab.ask(OWNER, "<<say bound>>"), "bound");
     lab.openclaw.stop();
     fs::write(lab.openclaw.state().join("openclaw.json"), before).unwrap();

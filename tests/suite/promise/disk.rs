@@ -81,7 +81,8 @@ fn fill_and_free(world: World, set_full: impl Fn(&World, bool)) -> World {
             assert_eq!(daemon.terminate(), 0);
         }
     }
-    // Undoing a write can free a page, and this ledger fits in one.
+    // This ledger fits in the page that an undone write, or a compaction that was cut short, gives back.
+    let _ = fs::remove_file(world.rig.home().join("ledger.jsonl.new"));
     set_full(&world, true);
     world.rig.run(&["ledger", "compact"]).says("No space left");
     world.rig.run(&["ledger", "verify"]).exits(0);
