@@ -14,6 +14,8 @@ use crate::hose::{ACCEPTED, COMPLETED, Hose, Until, deliver};
 use crate::report::{self, Target, median_of, timed};
 
 const IDLE: Duration = Duration::from_secs(60);
+/// Idle workers leave after 20 s.
+const UNTIL_IDLE: Duration = Duration::from_secs(25);
 
 pub fn memory_and_wake_ups() {
     let (host, backend) = (Host::start(Generation::New), Backend::start(ama2::Config::default()));
@@ -22,6 +24,7 @@ pub fn memory_and_wake_ups() {
     let rig = crate::rig(channels);
     let (daemon, _agent) = (start(&rig), rig.echo(&["--owner", &format!("fmsg:{PEER}")]));
     rig.until_status("health", |status| status["healthy"] == true);
+    sleep(UNTIL_IDLE);
     let before = switches(&daemon);
     sleep(IDLE);
     let wake_ups = switches(&daemon)
@@ -85,8 +88,7 @@ pub fn after_a_million() {
         let rate = (upto - std::mem::replace(&mut handled, upto)) as f64 / time.as_secs_f64();
         hose.rig.run(&["ledger", "compact"]).exits(0);
         let peak = mebibytes(&daemon, "VmHWM");
-        // Idle workers leave after 20 s.
-        sleep(Duration::from_secs(25));
+        sleep(UNTIL_IDLE);
         let resident = daemon.figure("VmRSS") << 10;
         let handles = [
             daemon.figure("Threads"),
