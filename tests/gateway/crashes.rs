@@ -102,7 +102,7 @@ pub fn both_are_killed_and_the_gateway_returns_first(lab: &mut Lab) {
     assert_eq!(lab.rig.records("started").len(), attempts + 3, "no turn was started again");
 
     // A resumed turn that the operator gives up sends nothing.
-    lab.drop_newest_turn();
+    lab.drop_message(dropped);
     lab.model.release("gateway-back");
     let next = lab.host.post(Mail::new(OWNER, AGENT, "<<say going on>>").pid(dropped));
     lab.replies(next);

@@ -68,7 +68,7 @@ pub fn a_send_into_the_conversation_is_a_reply(lab: &mut Lab) {
 pub fn a_dropped_turn_is_stopped(lab: &mut Lab) {
     let stuck = lab.write(GUEST, "<<wait late>>");
     lab.model.wait_for("<<wait late>>", 1);
-    lab.drop_newest_turn();
+    lab.drop_message(stuck);
     until("the model request to be dropped", || lab.model.was_abandoned("late"));
     lab.model.release("late");
 

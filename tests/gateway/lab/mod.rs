@@ -144,8 +144,9 @@ impl Lab {
         within(PATIENCE, &format!("a message with {text:?}"), find)
     }
 
-    pub fn drop_newest_turn(&self) {
-        let entry = self.rig.records("started").pop().unwrap()["entry"].to_string();
+    pub fn drop_message(&self, id: Id) {
+        let is_it = |mail: &Value| mail["reference"] == *id.to_string();
+        let entry = self.rig.records("received").into_iter().find(is_it).unwrap()["seq"].to_string();
         self.rig.run(&["queue", "drop", &entry]).exits(0);
     }
 
